@@ -18,9 +18,9 @@ from matplotlib import pyplot
 
 import matcher
 from matcher import terms
-from matcher.tables.column_lookup import find_name_column
+from matcher.io.tables.column_lookup import find_name_column
 from matcher.terms import plots
-from matcher.terms.topic_models import METHODS
+from matcher.terms.decomposition import METHODS
 
 SMALL_ROW_COUNT = 1000
 

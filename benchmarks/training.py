@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 import matcher
-from matcher.normalization.rule_compiler import load_rules
-from matcher.pipeline.inputs import build_keyed_table
+from matcher.api.training.adaptation import adapt_model
+from matcher.api.training.labels import label_candidate_pairs, label_decided_pairs, resolve_training_decisions
+from matcher.api.training.metrics import compute_bcubed_exclusive
+from matcher.fields.columns import build_keyed_table
+from matcher.names.normalization.rule_compiler import load_rules
 from matcher.scoring.model import PairModel, parse_model
-from matcher.training.adaptation import adapt_model
-from matcher.training.datasets import read_string_table
-from matcher.training.labels import label_candidate_pairs, label_decided_pairs, resolve_training_decisions
-from matcher.training.metrics import compute_bcubed_exclusive
+from retraining.datasets import read_string_table
 
 QUESTION_COUNT = 200
 LABELED_ENTITY_FRACTION = 1 / 3

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matcher.api.normalization import normalize
     from matcher.api.reference import Reference, link
     from matcher.api.similarity import cosine_pairs
-    from matcher.api.training import train
+    from matcher.api.training.train import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,7 +40,7 @@ _EXPORT_MODULES = {
     "explain": "api.explanation",
     "evaluate": "api.evaluation",
     "cosine_pairs": "api.similarity",
-    "train": "api.training",
+    "train": "api.training.train",
 }
 
 

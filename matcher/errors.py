@@ -1,10 +1,12 @@
-"""The exception for errors that a user can correct, and messages that refer to parameters.
+"""The exception for errors that a user can correct, its messages, and the argument checks that raise it.
 
 The library names Python parameters. The command renders the same messages with its flags.
 """
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, Self
+import difflib
+import numbers
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple, Self
 
 
 class Parameter(NamedTuple):
@@ -58,3 +60,61 @@ class MatcherError(ValueError):
     def __init__(self, *parts: str | Parameter) -> None:
         self.message = Message(*parts)
         super().__init__(self.message)
+
+
+MIN_THRESHOLD = 0.01  # pairs that score less are not stored
+
+
+def validate_choice(parameter: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise MatcherError(Parameter(parameter), f" must be one of {', '.join(choices)}; got {value!r}.")
+
+
+def validate_positive_int(parameter: str, value: Any, maximum: int | None = None) -> None:
+    """Accept None, or an integer from 1 to `maximum`."""
+    if value is None:
+        return
+    if not isinstance(value, numbers.Integral) or int(value) < 1 or (maximum is not None and int(value) > maximum):
+        upper_bound = "" if maximum is None else f" and at most {maximum:,}"
+        raise MatcherError(Parameter(parameter), f" must be an integer of at least 1{upper_bound}; got {value!r}.")
+
+
+def validate_threshold(threshold: Any) -> float:
+    """Return `threshold`, a probability, as a float."""
+    if not (isinstance(threshold, numbers.Real) and MIN_THRESHOLD <= float(threshold) <= 1):
+        raise MatcherError(Parameter("threshold"), f" must be a number from {MIN_THRESHOLD} to 1; got {threshold!r}.")
+    return float(threshold)
+
+
+def validate_fraction(parameter: str, value: Any) -> None:
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
+        raise MatcherError(Parameter(parameter), f" must be a fraction from 0 to 1; got {value!r}.")
+
+
+def validate_decimal_mark(decimal: Any) -> None:
+    if decimal not in (None, ".", ","):
+        raise MatcherError(Parameter("decimal"), f" must be '.' or ','; got {decimal!r}.")
+
+
+def validate_keywords(keywords: Iterable[str], valid_keywords: Collection[str]) -> None:
+    """Reject unknown `keywords`, and suggest the closest valid one for each."""
+    messages = []
+    for keyword in keywords:
+        if keyword not in valid_keywords:
+            closest = difflib.get_close_matches(keyword, valid_keywords, n=1)
+            hint = f"Did you mean {closest[0]!r}?" if closest else f"Use one of {', '.join(sorted(valid_keywords))}."
+            messages.append(f"Unknown keyword {keyword!r}. {hint}")
+    if messages:
+        raise MatcherError(join_messages(messages))
+
+
+def validate_all(*checks: Callable[[], object]) -> None:
+    """Run every check, and report all their errors in one `MatcherError`."""
+    messages = []
+    for check in checks:
+        try:
+            check()
+        except MatcherError as error:
+            messages.append(error.message)
+    if messages:
+        raise MatcherError(join_messages(messages))

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pytest
 
 import matcher
-from matcher.tables.conversion import to_strings
-from matcher.tables.row_keys import KeyedTable
+from matcher.io.tables.conversion import to_strings
+from matcher.io.tables.row_keys import KeyedTable
 
 SPARK_SETTINGS = {
     "spark.driver.host": "127.0.0.1",

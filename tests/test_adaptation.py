@@ -10,7 +10,7 @@ import pytest
 import matcher
 from matcher.cli import run_command
 from matcher.errors import MatcherError
-from matcher.features.definitions import FEATURES
+from matcher.names.features.definitions import FEATURES
 
 SYLLABLES = ["bar", "den", "fol", "gim", "hav", "kel", "mor", "nus"]
 BRANDS = [

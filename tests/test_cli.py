@@ -16,7 +16,7 @@ import matcher
 from matcher.cli import run_command
 from matcher.cli.messages import format_flag
 from matcher.errors import Message, Parameter
-from matcher.read.table import read_table
+from matcher.io.readers.table import read_table
 
 SAMPLES = Path(__file__).parent.parent / "sample_data"
 VENDORS = str(SAMPLES / "vendors.csv")
@@ -125,7 +125,7 @@ def test_aborted_run_preserves_the_previous_output(error, expected_status, expec
         raise error
 
     Path("out.csv").write_text("previous")
-    monkeypatch.setattr("matcher.pipeline.dedupe_run.score_list", raise_error)
+    monkeypatch.setattr("matcher.api.dedupe_run.score_list", raise_error)
     assert run_command(["dedupe", VENDORS, "-o", "out.csv"]) == expected_status
     assert expected_message in capsys.readouterr().err and Path("out.csv").read_text() == "previous"
 

@@ -173,7 +173,7 @@ def test_failure_of_a_later_output_leaves_every_output_unchanged(monkeypatch):
     def raise_disk_full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("matcher.write.table.write_workbook", raise_disk_full)
+    monkeypatch.setattr("matcher.io.writers.table.write_workbook", raise_disk_full)
     Path("out.csv").write_text("previous")
     assert run_command(["dedupe", VENDORS, "-o", "out.csv", "--golden", "golden.xlsx"]) == 1
     assert {file.name: file.read_text() for file in Path().iterdir()} == {"out.csv": "previous"}

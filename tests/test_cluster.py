@@ -14,11 +14,10 @@ from scipy.spatial.distance import squareform
 from sklearn.metrics.cluster import pair_confusion_matrix
 
 import matcher
-from matcher.clustering.average_linkage import cluster_nodes
-from matcher.clustering.cluster_ids import format_cluster_ids
-from matcher.clustering.conflicts import Conflicts
-from matcher.clustering.nodes import build_nodes
-from matcher.clustering.pair_graph import PairGraph, ScoreCache
+from matcher.resolution.clustering.average_linkage import cluster_nodes
+from matcher.resolution.clustering.canonical_name import format_cluster_ids
+from matcher.resolution.clustering.nodes import build_nodes
+from matcher.resolution.clustering.pair_graph import Conflicts, PairGraph, ScoreCache
 
 SEEDS = st.integers(0, 2**32 - 1)
 

@@ -12,8 +12,8 @@ from pandas.testing import assert_frame_equal
 
 import matcher
 from matcher import MatcherError
-from matcher.review.ordering import order_review_pairs
-from matcher.tables.spreadsheet import can_be_reformatted_as
+from matcher.io.tables.spreadsheet import can_be_reformatted_as
+from matcher.resolution.review.cluster_pairs import order_review_pairs
 
 VENDORS = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv", dtype=str, keep_default_na=False)
 FORGE = ["Quillon Forge Inc", "Quillon Forge", "QUILLON FORGE, INC."]

@@ -6,8 +6,7 @@ import pytest
 
 import matcher
 from matcher import MatcherError
-from matcher.scoring.model import PairModel
-from matcher.scoring.trees import build_constant_tree
+from matcher.scoring.model import PairModel, build_constant_tree
 
 VENDORS = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv", dtype=str)
 COLUMNS = ["address", "city", "phone"]

@@ -8,21 +8,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rapidfuzz.distance import OSA, Indel
 
-from matcher.features import extraction
-from matcher.features.definitions import FEATURES
-from matcher.features.edit_distance import DISTANCE_OVER_LIMIT, compute_edit_distance
-from matcher.features.pair_buffer import PAIR_DTYPE
-from matcher.pipeline.name_encoder import fit_transform_names
-from matcher.pipeline.pair_scoring import build_name_scorer
+from matcher.names.encoder import fit_transform_names
+from matcher.names.features import extraction
+from matcher.names.features.definitions import FEATURES
+from matcher.names.features.pair_buffer import PAIR_DTYPE
+from matcher.names.features.string_features import DISTANCE_OVER_LIMIT, compute_edit_distance
+from matcher.names.vocabulary.tokens import load_priors
+from matcher.options import Settings
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.hashing import hash_strings
 from matcher.runtime.jit import kernel
 from matcher.runtime.parallel import Workers
 from matcher.scoring.list_prior import build_dedupe_model, build_link_model
-from matcher.scoring.model import GATE_LOG_ODDS, PairModel, build_linear_correction, load_builtin_model
-from matcher.scoring.trees import build_constant_tree
-from matcher.settings import Settings
-from matcher.vocabulary.priors import load_priors
+from matcher.scoring.model import (
+    GATE_LOG_ODDS,
+    PairModel,
+    build_constant_tree,
+    build_linear_correction,
+    load_builtin_model,
+)
+from matcher.scoring.stages import build_name_scorer
 
 
 def get_log_frequency(token):

@@ -7,9 +7,9 @@ import pytest
 from stdnum import luhn
 
 import matcher
-from matcher.fields.identifier_schemes import check_number, load_identifier_rules
 from matcher.fields.type_inference import infer_field_type
 from matcher.fields.types import FIELD_TYPES
+from matcher.fields.types.identifier import check_number, load_identifier_rules
 from matcher.fields.values import ValuePairs
 from matcher.runtime.arrays import to_string_array
 

@@ -18,20 +18,18 @@ from matcher.blocking.record_candidates import (
     probe_blocks,
 )
 from matcher.errors import MatcherError
+from matcher.fields.cleaning import get_value_list, load_column_rules
 from matcher.fields.columns import resolve_columns
 from matcher.fields.frequencies import count_distinct, estimate_entities_per_name
 from matcher.fields.multivalued import pool_values
-from matcher.fields.rules import get_value_list, load_column_rules
-from matcher.fields.similarity import NEUTRAL_SIMILARITY
-from matcher.fields.spec import FIELD_TYPE_NAMES, Comparison
+from matcher.fields.record_encoder import fit_transform_records, transform_records
 from matcher.fields.type_inference import infer_field_type
 from matcher.fields.types import FIELD_TYPES
-from matcher.fields.values import ValuePairs, concatenate_values
-from matcher.normalization.rule_compiler import compile_rules
-from matcher.pipeline.record_encoder import fit_transform_records, transform_records
+from matcher.fields.values import NEUTRAL_SIMILARITY, ValuePairs, concatenate_values
+from matcher.names.normalization.rule_compiler import compile_rules
+from matcher.options import FIELD_TYPE_NAMES, Comparison, Settings
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.parallel import Workers
-from matcher.settings import Settings
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 

@@ -3,9 +3,9 @@ import collections
 import pytest
 
 import matcher
-from matcher.normalization.normalizer import normalize_chunk
-from matcher.normalization.rule_compiler import DIFFERENT_JURISDICTION_LEGAL_FORMS, compile_rules
-from matcher.normalization.rule_loader import load_builtin_rules
+from matcher.names.normalization.normalizer import normalize_chunk
+from matcher.names.normalization.rule_compiler import DIFFERENT_JURISDICTION_LEGAL_FORMS, compile_rules
+from matcher.names.normalization.rule_loader import load_builtin_rules
 from matcher.runtime.arrays import to_string_array
 
 LEGAL_FORMS = load_builtin_rules()["legal_forms"]

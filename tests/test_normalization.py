@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import matcher
-from matcher.normalization.rule_loader import load_builtin_rules
+from matcher.names.normalization.rule_loader import load_builtin_rules
 
 
 def normalize_names(names, **options):

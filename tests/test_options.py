@@ -5,8 +5,7 @@ import pytest
 
 import matcher
 from matcher import MatcherError
-from matcher.scoring.model import PairModel
-from matcher.scoring.trees import build_constant_tree
+from matcher.scoring.model import PairModel, build_constant_tree
 
 NAMES = ["Quillon Forge Works", "Quillon Forge Wroks", "Bramble Dairy"]
 MISSPELLED_CALLS = {

@@ -10,8 +10,8 @@ import pytest
 import xlsxwriter
 
 from matcher.errors import MatcherError
+from matcher.io.readers.source import MAX_CELL_BYTES, MAX_COLUMNS
 from matcher.read import read_table
-from matcher.read.limits import MAX_CELL_BYTES, MAX_COLUMNS
 
 
 def assert_rejected(path, message):

@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from matcher.errors import MatcherError
+from matcher.io.tables.conversion import to_strings
 from matcher.read import read_table
-from matcher.tables.conversion import to_strings
 
 
 def test_int96_timestamps_do_not_overflow(tmp_path):

@@ -9,8 +9,8 @@ import xlsxwriter
 import xlwt
 
 from matcher.errors import MatcherError
+from matcher.io.readers.sheet_layout import format_padded_integer, is_zero_padded
 from matcher.read import read_table
-from matcher.read.sheet_layout import format_padded_integer, is_zero_padded
 
 # In each format, the ids are shown as 000007, row 4 and column C are hidden, and B2:B3 is merged.
 ROWS = [["id", "name", "note"], [7, "Acme", "a"], [8, None, "b"], [9, "Bolt", "c"]]

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import matcher
-from matcher.pipeline.run import ReviewPairs
+from matcher.api.run import ReviewPairs
 from matcher.report import render, row_data
 from matcher.scoring.scale import SCORE_SCALE
 

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from matcher.errors import MatcherError
-from matcher.runtime.arrays import factorize_keys, take_or_default, to_string_array
-from matcher.runtime.graph import find_group_argmin
+from matcher.options import build_settings
+from matcher.runtime.arrays import factorize_keys, find_group_argmin, take_or_default, to_string_array
 from matcher.runtime.hashing import build_hash_table, hash_strings, lookup_keys
-from matcher.runtime.optional import import_optional
 from matcher.runtime.parallel import Workers
-from matcher.settings import build_settings
+from matcher.runtime.resources import import_optional
 
 
 @pytest.mark.parametrize("key_count", [0, 1, 1000])

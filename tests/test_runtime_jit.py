@@ -198,11 +198,11 @@ def test_bounds_checking_rejects_negative_and_large_indices(cache_directory, mon
 
 def test_background_compilation_has_the_signatures_of_a_run_and_skips_the_parser(monkeypatch):
     from matcher.cli.precompile import compile_later_stages
-    from matcher.features.extraction import _fill_features
+    from matcher.names.features.extraction import _fill_features
 
     matcher.dedupe(["Quillon Forge Inc", "Quillon Forges"])
     signatures = list(_fill_features.signatures)
-    monkeypatch.delattr("matcher.normalization.variants._write_variants")
+    monkeypatch.delattr("matcher.names.normalization.variants._write_variants")
     compile_later_stages()
     assert _fill_features.signatures == signatures
 

@@ -11,8 +11,8 @@ from pandas.testing import assert_frame_equal
 
 import matcher
 from matcher import MatcherError, Reference
+from matcher.api.storage import index_directory, saved_reference
 from matcher.cli import run_command
-from matcher.storage import index_directory, saved_reference
 
 SAMPLE = Path(__file__).parents[1] / "sample_data"
 VENDORS, REGISTER = (pd.read_csv(SAMPLE / f"{name}.csv", dtype=str) for name in ("vendors", "register"))

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import matcher
-from matcher.pipeline.name_encoder import fit_transform_names
+from matcher.io.tables.column_lookup import find_name_column
+from matcher.names.encoder import fit_transform_names
+from matcher.options import Settings
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.parallel import Workers
 from matcher.runtime.resources import RULES_DIRECTORY
@@ -13,16 +15,14 @@ from matcher.scoring.list_prior import build_dedupe_model
 from matcher.scoring.model import (
     MODEL_FILE,
     PairModel,
+    build_constant_tree,
     build_linear_correction,
     format_model,
     load_builtin_model,
     parse_model,
 )
 from matcher.scoring.name_scorer import NameScorer
-from matcher.scoring.trees import build_constant_tree
-from matcher.settings import Settings
-from matcher.tables.column_lookup import find_name_column
-from matcher.training.datasets import read_labeled_pairs
+from retraining.datasets import read_labeled_pairs
 
 ROOT = Path(__file__).parent.parent
 HELD_OUT_PAIRS = read_labeled_pairs(ROOT / "tests/data/held_out_pairs.txt")

@@ -1,8 +1,8 @@
 import pytest
 
 import matcher
-from matcher.normalization.normalizer import normalize_chunk
-from matcher.normalization.rule_compiler import compile_rules
+from matcher.names.normalization.normalizer import normalize_chunk
+from matcher.names.normalization.rule_compiler import compile_rules
 from matcher.runtime.arrays import to_string_array
 
 

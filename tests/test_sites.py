@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 import matcher
-from matcher.normalization import learned_affixes
-from matcher.normalization.normalizer import fit_normalize_rows, normalize_rows
-from matcher.normalization.rule_compiler import compile_rules
-from matcher.normalization.rule_loader import load_builtin_rules
+from matcher.names.normalization import learned_affixes
+from matcher.names.normalization.normalizer import fit_normalize_rows, normalize_rows
+from matcher.names.normalization.rule_compiler import compile_rules
+from matcher.names.normalization.rule_loader import load_builtin_rules
+from matcher.names.vocabulary.tokens import load_priors
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.parallel import Workers
-from matcher.vocabulary.priors import load_priors
 
 
 def fit_names(names):

@@ -9,7 +9,7 @@ import pytest
 import matcher
 from matcher import MatcherError
 from matcher.cli import run_command
-from matcher.cli.dedupe_inputs import build_source_names
+from matcher.cli.inputs import build_source_names
 
 ERP = pd.DataFrame({"Vendor ID": ["1", "2"], "Vendor Name": ["Quillon Forge Inc", "Harrow Mills"], "City": ["A", "B"]})
 CARDS = pd.DataFrame({"merchant": ["QUILLON FORGE, INC.", "Velden Air"], "vendor_id": ["2", "1"], " CITY": ["C", "D"]})

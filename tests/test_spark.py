@@ -25,7 +25,7 @@ COLUMNS = ["address", "phone", "tax_id", "city:text"]
 def small_tasks(spark, monkeypatch):
     """Lower the limits, so that a short list has hot terms and its components take several rounds."""
     monkeypatch.setattr("matcher.spark.name_blocking.HOT_TERM_PROBE_COUNT", 300)
-    monkeypatch.setattr("matcher.spark.connected_components.EDGES_PER_TASK", 150)
+    monkeypatch.setattr("matcher.spark.operators.EDGES_PER_TASK", 150)
 
 
 def generate_names(row_count, word_count):
@@ -82,10 +82,10 @@ def test_the_driver_collects_no_rows_and_retried_tasks_change_nothing(
 
 def test_the_join_finds_each_pair_once_where_terms_are_hot(spark, spark_engine, small_tasks):
     from matcher.blocking.similarity_join import BlockingParameters, compute_norm_levels
+    from matcher.names.vocabulary.weighting import SparseRows
     from matcher.spark.blocks import partition_by
     from matcher.spark.execution import Job
     from matcher.spark.name_blocking import build_shard_plan, find_similar_variants
-    from matcher.vocabulary.weighting import SparseRows
 
     random = np.random.default_rng(1)
     dense = random.random((900, 30)) * (random.random((900, 30)) < np.linspace(0.02, 0.12, 30))
@@ -117,8 +117,8 @@ def test_the_join_finds_each_pair_once_where_terms_are_hot(spark, spark_engine, 
 
 
 def test_components_are_found_in_rounds(spark, small_tasks):
-    from matcher.spark.connected_components import compute_connected_components
     from matcher.spark.execution import Job
+    from matcher.spark.operators import compute_connected_components
 
     random = np.random.default_rng(2)
     keys = random.integers(-(2**63), 2**63, 500)

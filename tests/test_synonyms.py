@@ -5,15 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import matcher
-from matcher.normalization.normalizer import normalize_chunk
-from matcher.normalization.rule_compiler import compile_rules
+from matcher.names.normalization.normalizer import normalize_chunk
+from matcher.names.normalization.rule_compiler import compile_rules
+from matcher.names.vocabulary.spelling_index import build_spelling_index
+from matcher.names.vocabulary.synonyms import fit_vocabulary
+from matcher.names.vocabulary.token_attributes import IS_CODE, IS_NUMBER, build_lexicon
+from matcher.names.vocabulary.tokens import load_priors, split_tokens
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.parallel import Workers
-from matcher.vocabulary.priors import load_priors
-from matcher.vocabulary.spelling_index import build_spelling_index
-from matcher.vocabulary.synonyms import fit_vocabulary
-from matcher.vocabulary.token_attributes import IS_CODE, IS_NUMBER, build_lexicon
-from matcher.vocabulary.tokens import split_tokens
 
 CORPORATION_NAMES = ["Apple Corporation, USA", "IBM (USA) Corporation", "Corp. Apple"]
 

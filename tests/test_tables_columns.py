@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 
 from matcher.errors import MatcherError
-from matcher.tables.column_lookup import find_column, find_id_column, find_name_column
-from matcher.tables.conversion import to_frame, to_strings
+from matcher.io.tables.column_lookup import find_column, find_id_column, find_name_column
+from matcher.io.tables.conversion import to_frame, to_strings
 
 
 @pytest.mark.parametrize(

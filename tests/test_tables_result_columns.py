@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 import matcher
-from matcher.tables.result_columns import append_result_columns, make_unique_names
+from matcher.io.tables.result_columns import append_result_columns, make_unique_names
 
 
 def test_columns_are_appended_by_position_without_modifying_the_input():

@@ -12,8 +12,8 @@ import pytest
 import matcher
 from matcher import MatcherError
 from matcher.cli import run_command
-from matcher.pipeline.amounts import read_amounts
-from matcher.pipeline.sources import combine_inputs
+from matcher.io.amounts import read_amounts
+from matcher.io.sources import combine_inputs
 
 FORGE = "Quillon Forge Inc"
 

@@ -6,14 +6,14 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import matcher
+from matcher.api.training.metrics import compute_bcubed_exclusive, compute_bcubed_inclusive
 from matcher.scoring.model import format_model
-from matcher.training.datasets import DedupeDataset, read_labeled_pairs
-from matcher.training.examples import build_dedupe_examples, build_link_examples
-from matcher.training.fit import fit_model
-from matcher.training.metrics import compute_bcubed_exclusive, compute_bcubed_inclusive
-from matcher.training.templates import expand_templates
-from matcher.training.token_weights import fit_token_weights
-from matcher.training.tree_conversion import convert_boosted_trees
+from retraining.datasets import DedupeDataset, read_labeled_pairs
+from retraining.examples import build_dedupe_examples, build_link_examples
+from retraining.fit import fit_model
+from retraining.templates import expand_templates
+from retraining.token_weights import fit_token_weights
+from retraining.tree_conversion import convert_boosted_trees
 
 BRANDS = [
     start + end for start in ("Alder", "Bray", "Corl", "Dunm", "Elvet") for end in ("moor", "vik", "isse", "wyke")

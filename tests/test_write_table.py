@@ -16,10 +16,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from matcher.errors import MatcherError
+from matcher.io.tables.spreadsheet import unescape_formulas
+from matcher.io.writers.atomic import open_output
 from matcher.read import Dialect, read_table
-from matcher.tables.formulas import unescape_formulas
 from matcher.write import OutputLockedError, validate_table_output, write_table, write_text
-from matcher.write.atomic import open_output
 
 FORMULAS = ["=Plus Ltd", "+Plus", "-2+cmd|' /C calc'!A0", "@SUM(A1)", " =1+1", "\t=A1", "\r@x", "＝A1", "-A1"]
 SAFE_VALUES = ["-12.5", "+44 (0)20 7946-0958", "+1 555 0100 x12", "-1e-5", "-", "-$5", "A=B", "'=done", " Acme", ""]

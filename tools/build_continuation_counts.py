@@ -20,9 +20,9 @@ import pandas as pd
 from spellchecker import SpellChecker
 
 import matcher
-from matcher.groups.lexicon import BACKGROUND_FILE, PERSONAL_NAME, TOWN
+from matcher.resolution.groups.lexicon import BACKGROUND_FILE, PERSONAL_NAME, TOWN
 from matcher.runtime.resources import RULES_DIRECTORY
-from matcher.training.datasets import read_corpus_names
+from retraining.datasets import read_corpus_names
 
 MIN_TOKEN_COUNT = 2
 MIN_BIGRAM_COUNT = 3

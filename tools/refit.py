@@ -14,20 +14,22 @@ import pandas as pd
 from rapidfuzz import fuzz, process
 
 import matcher
-from matcher.normalization.normalizer import normalize_rows
-from matcher.normalization.rule_compiler import compile_rules
-from matcher.pipeline.name_blocking import find_dedupe_candidates
-from matcher.pipeline.name_encoder import fit_transform_names
-from matcher.pipeline.pair_scoring import fit_dedupe_scorer
-from matcher.runtime.arrays import pack_pairs
-from matcher.runtime.graph import find_connected_components
+from matcher.api.training.metrics import compute_bcubed_exclusive, compute_pair_accuracy, count_cluster_sizes
+from matcher.blocking.name_candidates import find_dedupe_candidates
+from matcher.io.tables.conversion import to_strings
+from matcher.names.encoder import fit_transform_names
+from matcher.names.normalization.normalizer import normalize_rows
+from matcher.names.normalization.rule_compiler import compile_rules
+from matcher.names.vocabulary.tokens import PRIORS_FILE, TOTAL_ROW_TOKEN, split_tokens
+from matcher.names.vocabulary.vocabulary import count_document_frequencies
+from matcher.options import DEDUPE_THRESHOLD, Settings
+from matcher.runtime.arrays import find_connected_components, pack_pairs
 from matcher.runtime.parallel import Workers, count_usable_cores
 from matcher.scoring.field_weights import LOCATION_WEIGHTS_FILE
 from matcher.scoring.model import MODEL_FILE, PairModel, format_model, load_builtin_model
 from matcher.scoring.scale import to_probability
-from matcher.settings import DEDUPE_THRESHOLD, Settings
-from matcher.tables.conversion import to_strings
-from matcher.training.datasets import (
+from matcher.scoring.stages import fit_dedupe_scorer
+from retraining.datasets import (
     EXCLUDED_SOURCE,
     DedupeDataset,
     LinkDataset,
@@ -35,26 +37,22 @@ from matcher.training.datasets import (
     read_corpus_names,
     read_labeled_pairs,
 )
-from matcher.training.examples import (
+from retraining.examples import (
     Examples,
     build_dedupe_examples,
     build_isolated_pair_examples,
     build_link_examples,
     build_pair_examples,
 )
-from matcher.training.fit import fit_model
-from matcher.training.location_weights import (
+from retraining.fit import fit_model
+from retraining.location_weights import (
     build_labeled_records,
     fit_location_weights,
     format_location_weights,
     load_column_datasets,
     measure_location_weights,
 )
-from matcher.training.metrics import compute_bcubed_exclusive, compute_pair_accuracy, count_cluster_sizes
-from matcher.training.templates import build_misspelling_dataset, expand_templates
-from matcher.vocabulary.priors import PRIORS_FILE, TOTAL_ROW_TOKEN
-from matcher.vocabulary.tokens import split_tokens
-from matcher.vocabulary.vocabulary import count_document_frequencies
+from retraining.templates import build_misspelling_dataset, expand_templates
 
 ROOT = Path(__file__).resolve().parent.parent
 MIN_DOCUMENT_FREQUENCY = 3

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from matcher.api.training.metrics import compute_bcubed_inclusive, compute_pair_accuracy, count_cluster_sizes
 from matcher.errors import MatcherError, Parameter
-from matcher.pipeline.options import check_keywords
-from matcher.tables.column_lookup import find_column, find_name_column
-from matcher.tables.conversion import is_table, to_frame, to_strings
-from matcher.tables.formatting import wrap_notebook_html
-from matcher.training.metrics import compute_bcubed_inclusive, compute_pair_accuracy, count_cluster_sizes
+from matcher.io.tables.column_lookup import find_column, find_name_column
+from matcher.io.tables.conversion import is_table, to_frame, to_strings
+from matcher.io.tables.formatting import wrap_notebook_html
+from matcher.match_options import check_keywords
 
 _MAX_DISPLAYED_ERRORS = 10
 

@@ -11,27 +11,32 @@ import pyarrow as pa
 
 from matcher.api.matches import Matches
 from matcher.blocking.name_candidates import compute_name_cosines
-from matcher.errors import MatcherError, Parameter
-from matcher.features.definitions import FEATURE_GROUPS, FEATURES
-from matcher.features.pair_buffer import MATCH_LABELS
-from matcher.normalization.trace import describe_applied_rules
-from matcher.pipeline.name_encoder import EncodedNames
-from matcher.pipeline.options import SETTINGS_KEYWORDS, check_keywords
-from matcher.pipeline.stages import get_name_scorer
+from matcher.errors import MatcherError, Parameter, validate_threshold
+from matcher.io.tables.column_lookup import find_column, find_name_column
+from matcher.io.tables.conversion import TableLike, to_frame, to_strings
+from matcher.io.tables.formatting import wrap_notebook_html
+from matcher.match_options import SETTINGS_KEYWORDS, check_keywords
+from matcher.names.encoder import EncodedNames
+from matcher.names.features.definitions import FEATURE_GROUPS, FEATURES
+from matcher.names.features.pair_buffer import MATCH_LABELS
+from matcher.names.normalization.trace import describe_applied_rules
+from matcher.names.vocabulary.spelling_index import compute_string_measures
+from matcher.names.vocabulary.tfidf import compute_tfidf_vectors
+from matcher.names.vocabulary.weighting import SparseRows
+from matcher.options import DEDUPE_THRESHOLD
 from matcher.runtime.arrays import IntArray
 from matcher.runtime.parallel import create_workers
 from matcher.scoring.adapted_model import ModelLike
-from matcher.scoring.name_scorer import NameScorer, ScoredPairs
-from matcher.scoring.reasons import DESCRIPTIONS, describe_differences, find_group_reasons, sum_by_group
+from matcher.scoring.name_scorer import (
+    DESCRIPTIONS,
+    BestVariantPairs,
+    NameScorer,
+    describe_differences,
+    find_group_reasons,
+    sum_by_group,
+)
 from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_scores
-from matcher.settings import DEDUPE_THRESHOLD
-from matcher.tables.column_lookup import find_column, find_name_column
-from matcher.tables.conversion import TableLike, to_frame, to_strings
-from matcher.tables.formatting import wrap_notebook_html
-from matcher.validation import validate_threshold
-from matcher.vocabulary.string_similarity import compute_string_measures
-from matcher.vocabulary.tfidf import compute_tfidf_vectors
-from matcher.vocabulary.weighting import SparseRows
+from matcher.scoring.stages import get_name_scorer
 
 _SectionBody = pd.DataFrame | list[str]
 _EVIDENCE_COLUMNS = ["kind", "meaning", "value", "adds"]
@@ -130,7 +135,7 @@ def explain(
         within: With `rows`, the columns in which rows must be equal, as for `Matches`.
         threshold: The probability at which rows match.
         model: A result of `train`, or the path of its file. The default is the built-in model.
-        settings: The fields of `matcher.settings.Settings`.
+        settings: The fields of `matcher.options.Settings`.
 
     Returns:
         An `Explanation`, which prints as text and displays as HTML.
@@ -263,7 +268,7 @@ def _describe_outcome(
     )
 
 
-def _build_evidence_table(encoded: EncodedNames, scorer: NameScorer, scored: ScoredPairs) -> pd.DataFrame:
+def _build_evidence_table(encoded: EncodedNames, scorer: NameScorer, scored: BestVariantPairs) -> pd.DataFrame:
     """Return terms that sum to the log-odds of the one pair in `scored`."""
     contributions = scorer.compute_contributions(scored)
     features = scored.features[0]

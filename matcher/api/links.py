@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from matcher.api.link_run import LinkRun
 from matcher.api.scored_result import ScoredResult, return_input_type
-from matcher.linking.assignment import validate_top_k
-from matcher.pipeline.link_run import LinkRun
-from matcher.pipeline.options import check_keywords
-from matcher.settings import LINK_THRESHOLD, MAX_REVIEW_PAIRS
-from matcher.tables.result_columns import append_result_columns
+from matcher.io.tables.result_columns import append_result_columns
+from matcher.match_options import check_keywords
+from matcher.options import LINK_THRESHOLD, MAX_REVIEW_PAIRS
+from matcher.resolution.linking.assignment import validate_top_k
 
 
 class Links(ScoredResult[LinkRun]):

@@ -6,25 +6,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from matcher.api.dedupe_run import DedupeRun
 from matcher.api.scored_result import ScoredResult, return_input_type
 from matcher.blocking.name_candidates import compute_name_cosines
-from matcher.decisions.input_table import PREVIOUS_COLUMNS, DecisionTables, TableOrPath, load_input_table
-from matcher.errors import MatcherError, Parameter
-from matcher.fields.columns import resolve_columns
-from matcher.pipeline.dedupe_run import DedupeRun
-from matcher.pipeline.inputs import build_keyed_table
-from matcher.pipeline.options import OPTION_KEYWORDS, SETTINGS_KEYWORDS, build_options, check_keywords
-from matcher.pipeline.sources import CombinedInput, Inputs, combine_inputs
-from matcher.pipeline.stages import get_name_scorer
+from matcher.errors import MatcherError, Parameter, validate_decimal_mark, validate_threshold
+from matcher.fields.columns import build_keyed_table, resolve_columns
+from matcher.io.input_table import PREVIOUS_COLUMNS, DecisionTables, TableOrPath, load_input_table
+from matcher.io.sources import CombinedInput, Inputs, combine_inputs
+from matcher.io.tables.column_lookup import find_column
+from matcher.io.tables.conversion import get_table_library, to_frame
+from matcher.io.tables.result_columns import append_result_columns
+from matcher.match_options import OPTION_KEYWORDS, SETTINGS_KEYWORDS, build_options, check_keywords
+from matcher.options import DEDUPE_THRESHOLD, MAX_CHANGE, MAX_REVIEW_PAIRS, PAIRS_THRESHOLD
 from matcher.runtime.arrays import sort_unique
 from matcher.runtime.hashing import hash_strings
 from matcher.scoring.adapted_model import ModelLike
 from matcher.scoring.scale import SCORE_SCALE
-from matcher.settings import DEDUPE_THRESHOLD, MAX_CHANGE, MAX_REVIEW_PAIRS, PAIRS_THRESHOLD
-from matcher.tables.column_lookup import find_column
-from matcher.tables.conversion import get_table_library, to_frame
-from matcher.tables.result_columns import append_result_columns
-from matcher.validation import validate_decimal_mark, validate_threshold
+from matcher.scoring.stages import get_name_scorer
 
 _CLUSTERING_KEYWORDS = (
     "amount",
@@ -71,7 +69,7 @@ class Matches(ScoredResult[DedupeRun]):
         groups: Add `group_id` and `group_name`, the corporate group of each cluster.
         parents: A table with the columns `name` and `parent`, as a DataFrame or a path. It implies `groups`.
         model: A result of `train`, or the path of its file. The default is the built-in model.
-        settings: The fields of `matcher.settings.Settings`.
+        settings: The fields of `matcher.options.Settings`.
 
     Raises:
         MatcherError: If a keyword, a column or one of the tables is invalid.
@@ -106,7 +104,7 @@ class Matches(ScoredResult[DedupeRun]):
         self.settings = self.options.settings
         inputs = combine_inputs(data, name, rename)
         if append:
-            from matcher.pipeline.append import append_to_previous
+            from matcher.resolution.incremental.append import append_to_previous
 
             if previous is None:
                 raise MatcherError(
@@ -123,7 +121,7 @@ class Matches(ScoredResult[DedupeRun]):
         validate_decimal_mark(decimal)
         amounts = None
         if amount is not None:
-            from matcher.pipeline.amounts import read_amounts
+            from matcher.io.amounts import read_amounts
 
             amounts = read_amounts(inputs, amount, decimal)
         self.amount = None if amounts is None else amounts.column_name
@@ -225,7 +223,7 @@ class Matches(ScoredResult[DedupeRun]):
             One row per cluster, with `cluster_id`, `cluster_size`, `canonical_name` and, with `id`, `member_ids`.
             With several inputs, a member is written as SOURCE:ID.
         """
-        from matcher.pipeline.golden import build_golden_list
+        from matcher.api.golden import build_golden_list
 
         clusters = self._run.get_clusters(threshold)
         with self._run.create_workers().measure_stage("golden"):
@@ -243,7 +241,7 @@ class Matches(ScoredResult[DedupeRun]):
         Raises:
             MatcherError: If `amount` was not given.
         """
-        from matcher.pipeline.totals import convert_totals
+        from matcher.resolution.totals import convert_totals
 
         if self.amount is None:
             raise MatcherError("Totals need a column of amounts: select it with ", Parameter("amount"), ".")
@@ -260,7 +258,7 @@ class Matches(ScoredResult[DedupeRun]):
         Raises:
             MatcherError: If `previous` was not given.
         """
-        from matcher.incremental.changes import build_changes_table
+        from matcher.resolution.incremental.changes import build_changes_table
 
         previous = self._run.previous
         if previous is None:
@@ -274,7 +272,7 @@ class Matches(ScoredResult[DedupeRun]):
     @return_input_type
     def synonyms(self) -> pd.DataFrame:
         """Return the abbreviations, misspellings, compounds and affixes learned from the list, most frequent first."""
-        from matcher.vocabulary.synonyms import build_synonym_table
+        from matcher.names.vocabulary.synonyms import build_synonym_table
 
         lexicon = self.scored.table.names.lexicon
         table: pd.DataFrame = build_synonym_table(lexicon.vocabulary, lexicon.rules.affixes).to_pandas()
@@ -333,7 +331,7 @@ class Matches(ScoredResult[DedupeRun]):
             counts["amounts"] = self._summarize_amounts(threshold)
         change_counts = None
         if self._run.previous is not None:
-            from matcher.incremental.changes import CHANGE_TYPES
+            from matcher.resolution.incremental.changes import CHANGE_TYPES
 
             type_counts = np.bincount(clusters.changes.change_types, minlength=len(CHANGE_TYPES))
             change_counts = dict(zip(CHANGE_TYPES, type_counts.tolist(), strict=True))
@@ -341,7 +339,7 @@ class Matches(ScoredResult[DedupeRun]):
         return self._build_summary(counts, options, change_counts)
 
     def _summarize_amounts(self, threshold: float) -> dict[str, Any]:
-        from matcher.pipeline.totals import summarize_amounts
+        from matcher.resolution.totals import summarize_amounts
 
         assert self._run.amounts is not None
         totals = self._run.get_totals(self._run.get_clusters(threshold))

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from matcher.normalization.normalizer import normalize_rows
-from matcher.normalization.rule_compiler import load_rules
-from matcher.pipeline.options import SETTINGS_KEYWORDS, build_options, check_keywords
+from matcher.io.tables.column_lookup import find_name_column
+from matcher.io.tables.conversion import TableLike, from_frame, get_table_library, to_frame, to_strings
+from matcher.match_options import SETTINGS_KEYWORDS, build_options, check_keywords
+from matcher.names.normalization.normalizer import normalize_rows
+from matcher.names.normalization.rule_compiler import load_rules
 from matcher.runtime.arrays import take_or_default, take_or_null, to_string_array
 from matcher.runtime.parallel import create_workers
-from matcher.tables.column_lookup import find_name_column
-from matcher.tables.conversion import TableLike, from_frame, get_table_library, to_frame, to_strings
 
 
 @check_keywords(*SETTINGS_KEYWORDS)
@@ -23,7 +23,7 @@ def normalize(names: TableLike, name: Hashable | None = None, **settings: Any) -
     Args:
         names: A DataFrame, a Series, a list of names or one name.
         name: The column of names, if it cannot be inferred.
-        settings: The fields of `matcher.settings.Settings`.
+        settings: The fields of `matcher.options.Settings`.
 
     Returns:
         Each `name`, its `tokens` as a list and as one `normalized` string, and its `legal_form`. A blank or a

@@ -7,19 +7,18 @@ from typing import Any, Self
 
 import pandas as pd
 
+from matcher.api.link_run import FittedReference, LinkRun, fit_reference
 from matcher.api.links import Links
-from matcher.decisions.input_table import DecisionTables, TableOrPath
-from matcher.fields.columns import resolve_columns, resolve_query_columns
-from matcher.linking.assignment import validate_top_k
-from matcher.normalization.rule_loader import read_rule_file
-from matcher.pipeline.inputs import build_keyed_table, find_reference_columns
-from matcher.pipeline.link_run import FittedReference, LinkRun, fit_reference
-from matcher.pipeline.options import OPTION_KEYWORDS, SETTINGS_KEYWORDS, build_options, check_keywords
+from matcher.errors import validate_threshold
+from matcher.fields.columns import build_keyed_table, find_reference_columns, resolve_columns, resolve_query_columns
+from matcher.io.input_table import DecisionTables, TableOrPath
+from matcher.io.tables.column_lookup import find_id_column, find_name_column
+from matcher.io.tables.conversion import TableLike, get_table_library, is_table, to_frame
+from matcher.match_options import OPTION_KEYWORDS, SETTINGS_KEYWORDS, build_options, check_keywords
+from matcher.names.normalization.rule_loader import read_rule_file
+from matcher.options import LINK_THRESHOLD
+from matcher.resolution.linking.assignment import validate_top_k
 from matcher.scoring.adapted_model import ModelLike
-from matcher.settings import LINK_THRESHOLD
-from matcher.tables.column_lookup import find_id_column, find_name_column
-from matcher.tables.conversion import TableLike, get_table_library, is_table, to_frame
-from matcher.validation import validate_threshold
 
 
 class Reference:
@@ -35,7 +34,7 @@ class Reference:
         level: "company" merges a company's addresses; "site" makes each location an entity.
         within: Columns in which a query and its match must be equal, written as for `compare`.
         model: A result of `train`, or the path of its file. The default is the built-in model.
-        settings: The fields of `matcher.settings.Settings`.
+        settings: The fields of `matcher.options.Settings`.
 
     Raises:
         MatcherError: If a keyword or a column is invalid.
@@ -81,7 +80,7 @@ class Reference:
         Raises:
             MatcherError: If the directory cannot be written. An earlier index is then unchanged.
         """
-        from matcher.storage.saved_reference import save_reference
+        from matcher.api.storage.saved_reference import save_reference
 
         save_reference(self.fitted, self._rules_text, Path(path).expanduser())
 
@@ -103,7 +102,7 @@ class Reference:
         Raises:
             MatcherError: If the index is missing, damaged or truncated.
         """
-        from matcher.storage.saved_reference import load_reference
+        from matcher.api.storage.saved_reference import load_reference
 
         reference = cls.__new__(cls)
         reference._set_fitted(load_reference(Path(path).expanduser(), name, id, options))

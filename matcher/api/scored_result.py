@@ -7,11 +7,10 @@ from typing import Any, Generic, TypeVar, cast
 import pandas as pd
 
 import matcher
-from matcher.errors import Diagnostic
-from matcher.pipeline.run import Run
-from matcher.review.table import build_review_table
-from matcher.tables.conversion import from_frame
-from matcher.validation import validate_positive_int
+from matcher.api.run import Run
+from matcher.errors import Diagnostic, validate_positive_int
+from matcher.io.tables.conversion import from_frame
+from matcher.resolution.review.table import build_review_table
 
 RunType = TypeVar("RunType", bound=Run)
 Method = TypeVar("Method", bound=Callable[..., pd.DataFrame])

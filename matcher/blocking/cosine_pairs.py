@@ -14,11 +14,10 @@ from matcher.blocking.similarity_join import (
     concatenate_pairs,
     probe_index,
 )
-from matcher.errors import MatcherError, Parameter
+from matcher.errors import MatcherError, Parameter, validate_all, validate_positive_int
+from matcher.names.vocabulary.weighting import SparseRows, compute_tf, normalize_rows
 from matcher.runtime.arrays import compute_ranks
 from matcher.runtime.parallel import Workers, count_usable_cores
-from matcher.validation import validate_all, validate_positive_int
-from matcher.vocabulary.weighting import SparseRows, compute_tf, normalize_rows
 
 if TYPE_CHECKING:
     from scipy import sparse

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from matcher.names.vocabulary.weighting import SparseRows
 from matcher.runtime.arrays import (
     BoolArray,
     Float64Array,
@@ -25,7 +26,6 @@ from matcher.runtime.arrays import (
 )
 from matcher.runtime.jit import kernel, kernel_helper
 from matcher.runtime.lowering import prefetch_element
-from matcher.vocabulary.weighting import SparseRows
 
 UNBOUNDED = 1 << 40
 _FLOAT32_TOLERANCE = 1e-6  # covers the rounding of the postings' fields

@@ -8,8 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.normalization.acronyms import FROM_LEADING_ACRONYM, FROM_WHOLE_ACRONYM, FROM_WORDS, INITIALS_TYPE_BITS
-from matcher.normalization.variants import SORT_KEY_LETTER_BITS, SORT_KEY_LETTER_COUNT
+from matcher.names.normalization.acronyms import (
+    FROM_LEADING_ACRONYM,
+    FROM_WHOLE_ACRONYM,
+    FROM_WORDS,
+    INITIALS_TYPE_BITS,
+)
+from matcher.names.normalization.variants import SORT_KEY_LETTER_BITS, SORT_KEY_LETTER_COUNT
 from matcher.runtime.arrays import (
     Int16Array,
     Int32Array,

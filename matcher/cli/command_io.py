@@ -20,14 +20,13 @@ from matcher.cli.messages import (
 )
 from matcher.cli.options import READER_PARAMETERS, Options
 from matcher.cli.overwrite_check import validate_no_decisions
-from matcher.decisions.input_table import DECISION_COLUMNS, PARENT_COLUMNS, PREVIOUS_COLUMNS
 from matcher.errors import Diagnostic, MatcherError
+from matcher.io.input_table import DECISION_COLUMNS, PARENT_COLUMNS, PREVIOUS_COLUMNS
+from matcher.io.readers.source import merge_dialects
+from matcher.io.tables.column_lookup import find_name_column, normalize_column_name
+from matcher.io.writers.table import resolve_dialect
 from matcher.read import Dialect, Source, read_table
-from matcher.read.source import merge_dialects
-from matcher.tables.column_lookup import find_name_column
-from matcher.tables.header_patterns import normalize_column_name
 from matcher.write import OutputTransaction, validate_output_path, validate_table_output, write_table, write_text
-from matcher.write.table import resolve_dialect
 
 _INPUT_OPTIONS = ("file", "reference", "among", "rules", "model", "previous", "parents")
 _TABLE_OUTPUT_OPTIONS = ("output", "review", "golden", "changes", "totals", "synonyms")

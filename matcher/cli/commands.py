@@ -9,12 +9,11 @@ import click
 
 import matcher
 from matcher.cli import options as shared
-from matcher.cli.messages import REFERENCE_PREFIX, render_message
+from matcher.cli.messages import REFERENCE_PREFIX, format_dedupe_summary, format_link_summary, render_message
 from matcher.cli.options import Options, parse_comparison, parse_settings
-from matcher.cli.summary_text import format_dedupe_summary, format_link_summary
-from matcher.settings import DEDUPE_THRESHOLD, LINK_THRESHOLD, MAX_TOP_K, PAIRS_THRESHOLD
-from matcher.tables.formatting import format_count
-from matcher.validation import validate_positive_int
+from matcher.errors import validate_positive_int
+from matcher.io.tables.formatting import format_count
+from matcher.options import DEDUPE_THRESHOLD, LINK_THRESHOLD, MAX_TOP_K, PAIRS_THRESHOLD
 
 if TYPE_CHECKING:
     from matcher.api.links import Links
@@ -99,7 +98,7 @@ def dedupe(**options: Any) -> None:
     keywords |= {parameter: options[parameter] for parameter in ("id", "keep", "groups")}
     threshold = options["threshold"]
     command_io = _start_command(options)
-    from matcher.cli.dedupe_inputs import read_inputs
+    from matcher.cli.inputs import read_inputs
 
     inputs = read_inputs(command_io)
     command_io.validate_result_size(inputs.frame)
@@ -139,7 +138,7 @@ def pairs(**options: Any) -> None:
     """List the candidate duplicate pairs of FILE, highest score first."""
     keywords = parse_settings(options) | parse_comparison(options)
     command_io = _start_command(options)
-    from matcher.cli.dedupe_inputs import read_inputs
+    from matcher.cli.inputs import read_inputs
 
     matches = matcher.Matches(read_inputs(command_io), id=options["id"], **keywords)
     result = matches.pairs(options["threshold"])
@@ -176,8 +175,8 @@ def link(**options: Any) -> None:
     keywords = parse_settings(options) | parse_comparison(options)
     validate_positive_int("top", options["top"], MAX_TOP_K)
     command_io = _start_command(options)
-    from matcher.cli.reference_input import open_reference
-    from matcher.tables.column_lookup import find_id_column
+    from matcher.cli.inputs import open_reference
+    from matcher.io.tables.column_lookup import find_id_column
 
     queries, name_column = command_io.read_names()
     id_column = find_id_column(queries, options["id"])
@@ -211,8 +210,8 @@ def index(directory: str, **options: Any) -> None:
     """Prepare REFERENCE once, for link and serve."""
     keywords = parse_settings(options) | parse_comparison(options)
     command_io = _start_command(options)
-    from matcher.cli.reference_input import open_reference
-    from matcher.storage.index_directory import validate_index_output
+    from matcher.api.storage.index_directory import validate_index_output
+    from matcher.cli.inputs import open_reference
 
     validate_index_output(Path(directory).expanduser())
     reference = open_reference(command_io, keywords)
@@ -231,13 +230,13 @@ def serve(host: str, port: int, token: str | None, **options: Any) -> None:
     """Answer OpenRefine's reconciliation queries from REFERENCE, a file or the directory of a saved index."""
     keywords = parse_settings(options) | parse_comparison(options) | {"progress": False}
     command_io = _start_command(options)
-    from matcher.runtime.optional import import_optional
+    from matcher.runtime.resources import import_optional
 
     for module_name in ("starlette", "uvicorn"):
         import_optional(module_name, "serve")
-    from matcher.cli.reference_input import open_reference
-    from matcher.service.app import format_url, open_socket, run_server
-    from matcher.service.reconciler import Reconciler
+    from matcher.cli.inputs import open_reference
+    from matcher.cli.service.app import format_url, open_socket, run_server
+    from matcher.cli.service.reconciler import Reconciler
 
     with open_socket(host, port, token) as listener:
         reference = open_reference(command_io, keywords)
@@ -267,7 +266,7 @@ def train(**options: Any) -> None:
         raise click.UsageError("Training needs labels: pass --decisions or --truth.")
     keywords = parse_settings(options) | parse_comparison(options)
     command_io = _start_command(options, is_output_text=True)
-    from matcher.cli.dedupe_inputs import read_inputs
+    from matcher.cli.inputs import read_inputs
 
     inputs = read_inputs(command_io)
     decisions = command_io.read_decisions()

@@ -7,9 +7,18 @@ from typing import Any
 import click
 
 from matcher.cli.messages import DECISIONS_PREFIX, PARENTS_PREFIX, PREVIOUS_PREFIX
-from matcher.fields.spec import FIELD_TYPE_NAMES, LEVELS, Comparison
-from matcher.settings import IDF_SCHEMES, MAX_CHANGE, MAX_REVIEW_PAIRS, SYNONYM_MEASURES, TF_SCHEMES, Settings
-from matcher.validation import validate_threshold
+from matcher.errors import validate_threshold
+from matcher.options import (
+    FIELD_TYPE_NAMES,
+    IDF_SCHEMES,
+    LEVELS,
+    MAX_CHANGE,
+    MAX_REVIEW_PAIRS,
+    SYNONYM_MEASURES,
+    TF_SCHEMES,
+    Comparison,
+    Settings,
+)
 
 Decorator = Callable[[Any], Any]
 Options = dict[str, Any]

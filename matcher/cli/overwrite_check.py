@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from matcher.errors import MatcherError
+from matcher.io.readers.source import GZIP_SIGNATURE, PARQUET_SIGNATURE, WORKBOOK_SIGNATURES
+from matcher.io.tables.column_lookup import to_snake_case
+from matcher.io.tables.conversion import to_strings
+from matcher.io.tables.row_keys import clean_values
 from matcher.read import read_table
-from matcher.read.signatures import GZIP_SIGNATURE, PARQUET_SIGNATURE, WORKBOOK_SIGNATURES
-from matcher.tables.conversion import to_strings
-from matcher.tables.header_patterns import to_snake_case
-from matcher.tables.row_keys import clean_values
 
 _GENERATED_COLUMN_PREFIXES = ("match_score", "merged", "reason", "left_", "right_")
 _HEADER_HINT = ("decision", "left_name", "left_id")
@@ -80,7 +80,7 @@ def _can_contain_decisions(prefix: bytes) -> bool:
 def _read_tables(file: Path, prefix: bytes, is_review: bool) -> Iterator[Columns]:
     sheet_names: list[str | None] = [None]
     if prefix.startswith(WORKBOOK_SIGNATURES):
-        from matcher.read.excel import sample_sheets
+        from matcher.io.readers.excel import sample_sheets
 
         sheet_names = [
             name

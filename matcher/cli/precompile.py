@@ -5,11 +5,11 @@ import gc
 import numpy as np
 
 from matcher.api.matches import dedupe
-from matcher.features.name_arrays import VARIANT_DTYPE, NameArrays
+from matcher.names.features.pair_buffer import VARIANT_DTYPE, NameArrays
+from matcher.names.vocabulary.token_attributes import TOKEN_DTYPE
 from matcher.scoring.list_prior import build_dedupe_model
 from matcher.scoring.model import load_builtin_model
 from matcher.scoring.name_scorer import NameScorer
-from matcher.vocabulary.token_attributes import TOKEN_DTYPE
 
 
 def compile_later_stages() -> None:

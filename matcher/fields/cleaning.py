@@ -1,13 +1,33 @@
-"""Vectorized string operations that the field types share. "" represents a missing value."""
+"""The word lists and vectorized string operations that the field types share. "" represents a missing value."""
 
+import functools
+import tomllib
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.fields.rules import get_value_list
-from matcher.normalization.unicode import fold_strings
+from matcher.names.normalization.unicode import fold_strings
 from matcher.runtime.arrays import to_string_array
+from matcher.runtime.resources import RULES_DIRECTORY
+
+
+@functools.cache
+def load_column_rules() -> dict[str, Any]:
+    return tomllib.loads((RULES_DIRECTORY / "columns.toml").read_text("utf-8"))
+
+
+def get_value_list(list_name: str) -> list[str]:
+    """Return one list of the `[values]` table."""
+    values: list[str] = load_column_rules()["values"][list_name]
+    return values
+
+
+def build_alternation(list_name: str) -> str:
+    """Return a regular expression that matches any entry of a value list."""
+    return f"(?:{'|'.join(get_value_list(list_name))})"
+
 
 MAX_VALUE_LENGTH = 400  # characters; the rest is ignored
 NON_ALPHANUMERIC_PATTERN = r"[^\pL\pN\pM]+"

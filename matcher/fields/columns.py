@@ -1,14 +1,20 @@
-"""Resolve the requested columns against a table."""
+"""Resolve the requested columns against a table, and hash each row's `within` columns into a partition key."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from matcher.errors import MatcherError, Parameter
-from matcher.fields.spec import FIELD_TYPE_NAMES, ColumnSpec, Comparison, validate_column_spec
-from matcher.tables.column_lookup import find_column
-from matcher.tables.header_patterns import normalize_column_name
+from matcher.io.tables.column_lookup import find_column, find_id_column, find_name_column, normalize_column_name
+from matcher.io.tables.conversion import to_strings
+from matcher.io.tables.row_keys import KeyedTable, hash_columns
+from matcher.options import FIELD_TYPE_NAMES, ColumnSpec, Comparison, validate_column_spec
+from matcher.runtime.arrays import Int64Array
 
 
 class ResolvedColumn(NamedTuple):
@@ -86,3 +92,67 @@ def _resolve_column(
     validate_column_spec(ColumnSpec(column.column_name, column.type_name), column.parameter)
     table_name = "reference" if is_linking else ""
     return column._replace(column_name=find_column(frame, column.column_name, column.parameter, table_name))
+
+
+@dataclass(frozen=True)
+class PartitionedTable(KeyedTable):
+    """A keyed table and its `within` columns."""
+
+    partition_columns: Sequence[ResolvedColumn] = ()
+    partition_type_names: Sequence[str] = ()  # set for a slice, whose values alone could suggest other field types
+
+
+def compute_partition_keys(placeholders: pa.Array, *tables: PartitionedTable) -> list[Int64Array]:
+    """Return the partition key of each row of each table. All tables use the field types of the last one."""
+    reference = tables[-1]
+    if not reference.partition_columns:
+        return [np.zeros(len(table), np.int64) for table in tables]
+    # Imported here so that a run on names alone does not load the field types.
+    from matcher.fields.type_inference import infer_field_type, sample_values
+    from matcher.fields.types import FIELD_TYPES
+
+    type_names = reference.partition_type_names or [
+        infer_field_type(
+            column.column_name,
+            sample_values(to_strings(reference.frame[column.column_name])),
+            column.type_name,
+            placeholders,
+        )
+        for column in reference.partition_columns
+    ]
+
+    def clean_column(table: PartitionedTable, column_index: int) -> pa.Array:
+        encoded = pc.dictionary_encode(to_strings(table.frame[table.partition_columns[column_index].column_name]))
+        return FIELD_TYPES[type_names[column_index]].clean_partition_values(encoded.dictionary).take(encoded.indices)
+
+    column_indices = range(len(reference.partition_columns))
+    return [hash_columns([clean_column(table, index) for index in column_indices], len(table)) for table in tables]
+
+
+def build_keyed_table(
+    frame: pd.DataFrame,
+    name_column: Hashable,
+    id_column: Hashable | None,
+    columns: Sequence[ResolvedColumn],
+    source_column: Hashable | None = None,
+) -> PartitionedTable:
+    """Return `frame` with the columns that identify its rows."""
+    partition_columns = [column for column in columns if column.is_partition_key]
+    return PartitionedTable(
+        frame, name_column, id_column, get_column_names(list(columns)), partition_columns, source_column=source_column
+    )
+
+
+def choose_reference_name(reference: pd.DataFrame, name: Hashable | None, ref_name: Hashable | None) -> Hashable | None:
+    """Return `ref_name`. If it is None, return the queries' `name` provided that `reference` has such a column."""
+    if ref_name is not None or name is None:
+        return ref_name
+    return name if normalize_column_name(name) in map(normalize_column_name, reference.columns) else None
+
+
+def find_reference_columns(
+    reference: pd.DataFrame, name: Hashable | None, ref_name: Hashable | None, ref_id: Hashable | None
+) -> tuple[Hashable, Hashable | None]:
+    """Return the name column and the id column of `reference`."""
+    name_column = find_name_column(reference, choose_reference_name(reference, name, ref_name), "ref_name")
+    return name_column, find_id_column(reference, ref_id, "ref_id")

@@ -6,8 +6,7 @@ from collections.abc import Hashable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.fields.cleaning import fold_values, normalize_punctuation, preprocess_values
-from matcher.fields.rules import load_column_rules
+from matcher.fields.cleaning import fold_values, load_column_rules, normalize_punctuation, preprocess_values
 from matcher.fields.types import DEFAULT_TYPE, DETECTION_ORDER, FIELD_TYPES, TEXT_SUBTYPES
 from matcher.fields.types.base import FieldType
 from matcher.runtime.arrays import factorize_keys, to_string_array

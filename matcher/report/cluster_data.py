@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from matcher.pipeline.dedupe_run import DedupeRun
+from matcher.api.dedupe_run import DedupeRun
+from matcher.io.tables.conversion import to_strings
+from matcher.options import MAX_REVIEW_PAIRS
 from matcher.report.render import build_histogram
 from matcher.report.row_data import PageTable, encode_decisions, factorize_in_order, invert_selection
 from matcher.runtime.arrays import (
@@ -19,8 +21,6 @@ from matcher.runtime.arrays import (
 )
 from matcher.runtime.hashing import combine_hashes
 from matcher.scoring.scale import SCORE_SCALE
-from matcher.settings import MAX_REVIEW_PAIRS
-from matcher.tables.conversion import to_strings
 
 MAX_LISTED_CLUSTERS = 100
 MAX_SYNONYMS = 500

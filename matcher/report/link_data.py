@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from matcher.linking.ranking import NONE, STATUSES
-from matcher.pipeline.link_run import LinkRun
+from matcher.api.link_run import LinkRun
+from matcher.options import MAX_REVIEW_PAIRS
 from matcher.report.render import build_histogram
 from matcher.report.row_data import PageTable, encode_decisions, factorize_in_order, invert_selection
-from matcher.review.link_selection import select_uncertain_links
+from matcher.resolution.linking.assignment import NONE, STATUSES
+from matcher.resolution.review.link_selection import select_uncertain_links
 from matcher.runtime.arrays import compute_offsets, take_or_default
 from matcher.scoring.scale import SCORE_SCALE
-from matcher.settings import MAX_REVIEW_PAIRS
 
 MAX_CANDIDATES = 4  # for one query
 

@@ -16,11 +16,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.normalization.unicode import fold_strings
+from matcher.io.tables.conversion import to_strings
+from matcher.io.tables.spreadsheet import escape_formulas
+from matcher.names.normalization.unicode import fold_strings
 from matcher.runtime.arrays import IntArray, to_string_array
 from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_threshold
-from matcher.tables.conversion import to_strings
-from matcher.tables.formulas import escape_formulas
 
 MAX_UNCOMPRESSED_BYTES = 500_000
 _COMPRESSION_LEVEL = 5

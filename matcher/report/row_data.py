@@ -8,10 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.decisions.parser import HEADER_ROW_INDEX, RowReference
-from matcher.decisions.row_resolver import ResolvedDecision
+from matcher.io.tables.row_keys import KeyedTable, build_side_column_names, hash_columns
+from matcher.resolution.decisions.parser import HEADER_ROW_INDEX, RowReference
+from matcher.resolution.decisions.row_resolver import ResolvedDecision
 from matcher.runtime.arrays import Int64Array, IntArray, to_numpy
-from matcher.tables.row_keys import KeyedTable, build_side_column_names, hash_columns
 
 MAX_ROWS = 200_000
 MAX_BYTES = 50_000_000  # of values in one table, before compression

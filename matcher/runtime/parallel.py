@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from matcher.options import Settings
 from matcher.runtime.mapped_files import release_mapped_pages
-from matcher.settings import Settings
 
 Result = TypeVar("Result")
 CHUNK_SIZE = 32_768

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import matcher
 from matcher.errors import MatcherError, Parameter
-from matcher.features.definitions import FEATURES
+from matcher.io.tables.formatting import format_count
+from matcher.names.features.definitions import FEATURES
 from matcher.scoring.model import PairModel, build_linear_correction
-from matcher.tables.formatting import format_count
 
 _FORMAT_NAME = "company-matcher adapted model"
 _FORMAT_VERSION = 1
@@ -91,7 +91,7 @@ class AdaptedModel:
         Raises:
             MatcherError: `path` cannot be written.
         """
-        from matcher.write import write_text
+        from matcher.io.writers.atomic import write_text
 
         write_text(self.to_json(), path)
 

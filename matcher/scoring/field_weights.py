@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.fields.similarity import NEUTRAL_SIMILARITY
+from matcher.fields.records import FieldWeights
 from matcher.fields.types import FIELD_TYPES, get_field_types
+from matcher.fields.values import NEUTRAL_SIMILARITY
 from matcher.runtime.arrays import BoolArray, Float32Array, Float64Array, FloatArray, IntArray
 from matcher.runtime.resources import RULES_DIRECTORY
 from matcher.scoring.scale import CERTAIN_LOG_ODDS, VETO_LOG_ODDS
@@ -39,15 +40,6 @@ _RELOCATION_WEIGHT = -6.0  # with a unique phone, names at the knee just match
 _MAX_SITE_NAME_LOG_ODDS = 12.0
 _SITE_NAME_KNEE = 1.5
 _SITE_NAME_SLOPE = 0.25
-
-
-class FieldWeights(NamedTuple):
-    """The fitted parameters of one field."""
-
-    type_name: str
-    disagreement_rate: float  # 1 - m: how often two records of one entity differ
-    total_entity_count: int
-    u_probability: float
 
 
 class LocationWeights(NamedTuple):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.features.definitions import FEATURE_GROUPS, FEATURES, build_feature_mask
+from matcher.names.features.definitions import FEATURE_GROUPS, FEATURES, build_feature_mask
 from matcher.runtime.arrays import Float32Array, Float64Array, FloatArray, Int64Array, IntArray
 from matcher.scoring.model import PairModel
 

@@ -1,21 +1,49 @@
-"""Score pairs of names: apply a model and the overrides to every pair of variants, and take the best."""
+"""Score pairs of names with a model, the vetoes and the exact-match rule, and summarize the reasons for a score.
+
+Each adds a constant to the model's log-odds that is large enough to decide the pair. Because it is added, the model
+still ranks several exact matches of one query.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from matcher.features.definitions import FEATURE_COUNT
-from matcher.features.extraction import FeatureChunk, extract_features, find_match_types
-from matcher.features.name_arrays import NameArrays
-from matcher.features.pair_buffer import MAX_UNMATCHED_TOKENS
-from matcher.features.screening import NO_SCREEN, Screen
-from matcher.runtime.arrays import Float32Array, Float64Array, Int8Array, Int64Array, IntArray
+from matcher.names.features.definitions import FEATURE_COUNT, FEATURE_GROUPS, FEATURES, build_feature_mask
+from matcher.names.features.extraction import FeatureChunk, extract_features, find_match_types
+from matcher.names.features.frequency_features import NO_SCREEN, Screen
+from matcher.names.features.pair_buffer import MAX_UNMATCHED_TOKENS, NameArrays
+from matcher.runtime.arrays import (
+    BoolArray,
+    Float32Array,
+    Float64Array,
+    Int8Array,
+    Int64Array,
+    IntArray,
+    compute_offsets,
+)
 from matcher.runtime.jit import kernel
 from matcher.scoring.list_prior import ListModel, count_score_bands
 from matcher.scoring.model import GATE_LOG_ODDS, Contributions
-from matcher.scoring.overrides import OVERRIDE_COLUMNS, OVERRIDE_VALUES
-from matcher.scoring.scale import VETO_LOG_ODDS
+from matcher.scoring.scale import CERTAIN_LOG_ODDS, VETO_LOG_ODDS
+
+VETO_FEATURES = ("numbers_conflict", "regions_conflict")
+OVERRIDE_LOG_ODDS = {"exact_match": CERTAIN_LOG_ODDS, **dict.fromkeys(VETO_FEATURES, VETO_LOG_ODDS)}
+# The same mapping as two tuples, which kernels can read.
+OVERRIDE_COLUMNS = tuple(list(FEATURES).index(name) for name in OVERRIDE_LOG_ODDS)
+OVERRIDE_VALUES = tuple(OVERRIDE_LOG_ODDS.values())
+_IS_VETO = build_feature_mask(VETO_FEATURES)
+
+
+def is_vetoed(features: Float32Array) -> BoolArray:
+    """Return, for each row of a feature matrix, whether a veto applies."""
+    return np.asarray((features[:, _IS_VETO] > 0).any(axis=1))
+
+
+def is_exact_match(features: Float32Array) -> BoolArray:
+    """Return, for each row of a feature matrix, whether the exact-match rule applies."""
+    return features[:, list(FEATURES).index("exact_match")] > 0
+
 
 _INCOMPARABLE_LOG_ODDS = 2 * VETO_LOG_ODDS  # of two names that have no comparable variants
 
@@ -39,7 +67,7 @@ def _select_best_rows(
         best_log_odds[index] = maximum
 
 
-class ScoredPairs(NamedTuple):
+class BestVariantPairs(NamedTuple):
     """The best variant pair of each name pair."""
 
     log_odds: Float32Array
@@ -67,9 +95,9 @@ class NameScorer(NamedTuple):
             pass
         return log_odds
 
-    def score_with_features(self, left_names: IntArray, right_names: IntArray) -> ScoredPairs:
+    def score_with_features(self, left_names: IntArray, right_names: IntArray) -> BestVariantPairs:
         """Return the log-odds of each pair, with the variants and the features that gave it."""
-        scored = ScoredPairs(
+        scored = BestVariantPairs(
             log_odds=np.empty(len(left_names), np.float32),
             variant_pairs=self._get_main_variants(left_names, right_names),
             features=np.zeros((len(left_names), FEATURE_COUNT), np.float32),
@@ -91,7 +119,7 @@ class NameScorer(NamedTuple):
         log_odds = scorer.compute_log_odds(left_names, right_names)
         return count_score_bands(log_odds, strata, len(self.legal_form_relations))
 
-    def compute_contributions(self, scored: ScoredPairs) -> Contributions:
+    def compute_contributions(self, scored: BestVariantPairs) -> Contributions:
         """Return terms that sum to each pair's log-odds. The baseline includes the list's offset."""
         terms = self.model.pair_model.compute_contributions(scored.features, scored.unmatched_tokens)
         terms.baseline[:] += self.model.compute_offsets(self._compute_strata(scored.variant_pairs), scored.features)
@@ -130,3 +158,36 @@ class NameScorer(NamedTuple):
             _select_best_rows(chunk, model_log_odds, log_odds[start:], best_rows)
             yield start, chunk, best_rows
             start += len(best_rows)
+
+
+_MAX_REASONS = 2
+_GROUP_OFFSETS = compute_offsets(np.array([len(group.features) for group in FEATURE_GROUPS.values()]))
+_IS_REASON = np.array([feature.is_reason for feature in FEATURES.values()])
+DESCRIPTIONS = [feature.description for feature in FEATURES.values()]
+
+
+def sum_by_group(contributions: Contributions) -> Float64Array:
+    """Return the features' contributions, with one column for each of FEATURE_GROUPS."""
+    return np.add.reduceat(contributions.features, _GROUP_OFFSETS[:-1], axis=1)
+
+
+def find_group_reasons(features: Float32Array) -> IntArray:
+    """Return, for each row and group, the column of the first feature that states a difference; -1 if none does."""
+    column_count = features.shape[1]
+    columns = np.where((features > 0) & _IS_REASON, np.arange(column_count), column_count)
+    first_columns = np.minimum.reduceat(columns, _GROUP_OFFSETS[:-1], axis=1)
+    return np.where(first_columns < column_count, first_columns, -1)
+
+
+def describe_differences(scorer: NameScorer, left_names: IntArray, right_names: IntArray) -> list[str]:
+    """Describe, for each pair, the one or two differences that lower its log-odds most."""
+    scored = scorer.score_with_features(left_names, right_names)
+    contributions = scorer.compute_contributions(scored)
+    totals = sum_by_group(contributions)
+    totals[:, list(FEATURE_GROUPS).index("unshared_words")] += contributions.tokens.sum(axis=1)
+    reasons = find_group_reasons(scored.features)
+    groups = np.argsort(np.where(reasons < 0, np.inf, totals), axis=1, kind="stable")[:, :_MAX_REASONS]
+    return [
+        "; ".join(DESCRIPTIONS[column] for column in row if column >= 0) or "the same words"
+        for row in np.take_along_axis(reasons, groups, axis=1).tolist()
+    ]

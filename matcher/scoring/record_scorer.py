@@ -6,15 +6,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from matcher.blocking.name_candidates import compute_name_cosines
-from matcher.features.definitions import build_feature_mask
 from matcher.fields.multivalued import FieldComparison, compare_fields
-from matcher.fields.records import Records
-from matcher.fields.similarity import NEUTRAL_SIMILARITY
+from matcher.fields.records import FieldWeights, Records
 from matcher.fields.types import FIELD_TYPES, get_field_types, select_location_type
-from matcher.fields.values import ValuePairs
+from matcher.fields.values import NEUTRAL_SIMILARITY, ValuePairs
+from matcher.names.features.definitions import build_feature_mask
 from matcher.runtime.arrays import BoolArray, Float32Array, Float64Array, FloatArray, Int64Array, IntArray, pack_pairs
 from matcher.scoring.field_weights import (
-    FieldWeights,
     LocationWeights,
     NameEvidence,
     build_equal_name_evidence,
@@ -23,9 +21,7 @@ from matcher.scoring.field_weights import (
     estimate_disagreement_rate,
     load_location_weights,
 )
-from matcher.scoring.name_scorer import NameScorer
-from matcher.scoring.overrides import is_vetoed
-from matcher.scoring.reasons import describe_differences
+from matcher.scoring.name_scorer import NameScorer, describe_differences, is_vetoed
 from matcher.scoring.scale import MIN_LOG_ODDS, VETO_LOG_ODDS
 
 # Name differences that agreeing contact fields cannot outweigh, because related companies share those fields.

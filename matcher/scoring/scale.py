@@ -1,11 +1,17 @@
 """Conversions between log-odds, probabilities and fixed-point scores."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from matcher.runtime.arrays import Float64Array, FloatArray, Int32Array
-from matcher.validation import MIN_THRESHOLD, validate_threshold
+from matcher.errors import MIN_THRESHOLD, validate_threshold
+from matcher.runtime.arrays import (
+    Float64Array,
+    FloatArray,
+    Int32Array,
+    IntArray,
+)
 
 SCORE_SCALE = 10_000  # the fixed-point score of probability 1; integer sums do not depend on order
 CERTAIN_LOG_ODDS = 30.0
@@ -31,3 +37,11 @@ def to_fixed_point_threshold(threshold: float) -> int:
     """
     # Rounding removes the representation error of a product such as 0.07 * 10_000.
     return math.ceil(round(validate_threshold(threshold) * SCORE_SCALE, 6))
+
+
+class ScoredPairs(NamedTuple):
+    """Pairs of record indices. In a link, the query is on the left."""
+
+    left: IntArray
+    right: IntArray
+    log_odds: FloatArray

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from matcher.runtime.optional import import_optional
+from matcher.runtime.resources import import_optional
 
 if TYPE_CHECKING:
     from matcher.spark.deduplication import dedupe

@@ -8,9 +8,9 @@ import click
 import matcher.spark
 from matcher.cli import options as cli_options
 from matcher.cli import run_command
-from matcher.cli.dedupe_inputs import build_source_names
-from matcher.runtime.optional import import_optional
-from matcher.settings import DEDUPE_THRESHOLD, LINK_THRESHOLD
+from matcher.cli.inputs import build_source_names
+from matcher.options import DEDUPE_THRESHOLD, LINK_THRESHOLD
+from matcher.runtime.resources import import_optional
 
 _THRESHOLD_HELP = "The minimum score of a match."
 _LOCAL_FLAGS = [

@@ -5,10 +5,9 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from matcher.errors import MatcherError, Parameter
-from matcher.settings import Settings
+from matcher.errors import MatcherError, Parameter, validate_positive_int
+from matcher.options import Settings
 from matcher.spark.execution import Job
-from matcher.validation import validate_positive_int
 
 LOCAL_KEYWORDS = ("append", "groups", "parents", "amount", "decimal", "fill")
 

@@ -11,53 +11,53 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql.types import DateType, NumericType, StructField, TimestampNTZType, TimestampType
 
-from matcher.clustering.distinct_sources import mark_distinct_sources
-from matcher.clustering.survivorship import parse_keep_rule
-from matcher.decisions.input_table import InputTable
-from matcher.decisions.parser import parse_decisions
-from matcher.errors import MatcherError, Parameter
+from matcher.errors import MatcherError, Parameter, validate_fraction
 from matcher.fields.columns import resolve_columns
-from matcher.pipeline.change_limit import LostRows, count_lost_rows, validate_lost_rows
-from matcher.pipeline.cluster_result import (
+from matcher.fields.table_encoder import EncodedTable
+from matcher.io.input_table import InputTable
+from matcher.io.sources import SOURCE_COLUMN
+from matcher.io.tables.row_keys import KeyedTable
+from matcher.match_options import SETTINGS_KEYWORDS, build_options, check_keywords
+from matcher.options import DEDUPE_THRESHOLD, MAX_CHANGE
+from matcher.resolution.clustering.distinct_sources import mark_distinct_sources
+from matcher.resolution.clustering.result import (
     ClusterResult,
     build_clustering_input,
     compute_keep_ranks,
 )
-from matcher.pipeline.decision_loading import apply_cluster_decisions, log_warnings
-from matcher.pipeline.dedupe import ScoredList, build_pair_graph
-from matcher.pipeline.options import SETTINGS_KEYWORDS, build_options, check_keywords
-from matcher.pipeline.sources import SOURCE_COLUMN
-from matcher.pipeline.table_encoder import EncodedTable
+from matcher.resolution.clustering.scored_list import ScoredList, build_pair_graph
+from matcher.resolution.clustering.survivorship import parse_keep_rule
+from matcher.resolution.decisions.loading import apply_cluster_decisions, log_warnings
+from matcher.resolution.decisions.parser import parse_decisions
+from matcher.resolution.incremental.changes import LostRows, count_lost_rows, validate_lost_rows
 from matcher.runtime.arrays import combine_chunks, pack_pairs, to_bool_mask, to_numpy
 from matcher.runtime.hashing import build_hash_table, lookup_keys
 from matcher.scoring.scale import to_fixed_point_threshold
-from matcher.settings import DEDUPE_THRESHOLD, MAX_CHANGE
-from matcher.spark.affixes import broadcast_affixes
 from matcher.spark.arguments import LOCAL_KEYWORDS, create_job, remove_local_options
-from matcher.spark.connected_components import (
+from matcher.spark.execution import Collected, Output
+from matcher.spark.operators import (
     build_decision_edges,
     compute_connected_components,
     partition_by_component,
 )
-from matcher.spark.execution import Collected, Output
 from matcher.spark.partition_encoder import PartitionEncoder
 from matcher.spark.pipeline import fit_transform_rows, score_candidates
 from matcher.spark.previous_result import PreviousMetadata, build_previous_edges, load_previous_result
 from matcher.spark.row_keys import add_row_keys
 from matcher.spark.schema import (
     InputSchema,
+    SparkInputs,
     build_packed_schema,
     collect_decision_tables,
+    combine_frames,
     create_empty_frame,
     infer_field_types,
+    list_frames,
     pack_rows,
     unpack_result,
     validate_unique_ids,
 )
-from matcher.spark.sources import SparkInputs, combine_frames, list_frames
-from matcher.spark.vocabulary import broadcast_rules
-from matcher.tables.row_keys import KeyedTable
-from matcher.validation import validate_fraction
+from matcher.spark.vocabulary import broadcast_affixes, broadcast_rules
 
 _RESULT_SCHEMA = "cluster_id string, cluster_size long, canonical_name string, match_score double"
 

@@ -15,8 +15,7 @@ from matcher.fields.frequencies import (
 from matcher.fields.records import get_entity_keys
 from matcher.runtime.arrays import IntArray, to_numpy
 from matcher.runtime.hashing import combine_hashes
-from matcher.spark.arrow_lists import explode_lists, group_into_lists
-from matcher.spark.blocks import Partitioned, partition_by
+from matcher.spark.blocks import Partitioned, explode_lists, group_into_lists, partition_by
 from matcher.spark.execution import Collected, Dataset, Job
 from matcher.spark.operators import build_requests, drop_duplicates, fetch_rows, find_rows, join_keys, sum_columns
 from matcher.spark.partition_encoder import FieldTotals, PartitionEncoder, Statistic, get_records

@@ -8,28 +8,31 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from matcher.decisions.input_table import InputTable
-from matcher.decisions.parser import parse_decisions
-from matcher.fields.columns import resolve_columns, resolve_query_columns
-from matcher.linking.assignment import LinkAssigner, ScoredPairs, validate_top_k
-from matcher.linking.entities import Entities, build_reference_column_names
-from matcher.normalization.rule_compiler import CompiledRules
-from matcher.pipeline.decision_loading import apply_link_decisions, log_warnings
-from matcher.pipeline.inputs import choose_reference_name
-from matcher.pipeline.options import SETTINGS_KEYWORDS, build_options, check_keywords
+from matcher.errors import validate_threshold
+from matcher.fields.columns import choose_reference_name, resolve_columns, resolve_query_columns
+from matcher.io.input_table import InputTable
+from matcher.io.tables.column_lookup import find_id_column
+from matcher.match_options import SETTINGS_KEYWORDS, build_options, check_keywords
+from matcher.names.normalization.rule_compiler import CompiledRules
+from matcher.options import LINK_THRESHOLD
+from matcher.resolution.decisions.loading import apply_link_decisions, log_warnings
+from matcher.resolution.decisions.parser import parse_decisions
+from matcher.resolution.linking.assignment import LinkAssigner, validate_top_k
+from matcher.resolution.linking.entities import Entities, build_reference_column_names
 from matcher.runtime.arrays import Int32Array, Int64Array, factorize_keys, sort_unique, take_or_null, to_numpy
-from matcher.settings import LINK_THRESHOLD
-from matcher.spark.affixes import broadcast_affixes
+from matcher.scoring.scale import ScoredPairs
 from matcher.spark.arguments import LOCAL_KEYWORDS, create_job, remove_local_options
 from matcher.spark.blocks import Partitioned
-from matcher.spark.connected_components import (
+from matcher.spark.execution import Collected, Dataset, Job, Output
+from matcher.spark.operators import (
     DECISIONS_NODE,
     build_decision_edges,
+    build_requests,
     compute_connected_components,
+    fetch_rows,
     partition_by_component,
+    select_unique_keys,
 )
-from matcher.spark.execution import Collected, Dataset, Job, Output
-from matcher.spark.operators import build_requests, fetch_rows, select_unique_keys
 from matcher.spark.partition_encoder import PartitionEncoder
 from matcher.spark.pipeline import fit_transform_rows, score_candidates, transform_queries
 from matcher.spark.row_keys import add_row_keys
@@ -44,9 +47,7 @@ from matcher.spark.schema import (
     unpack_result,
     validate_unique_ids,
 )
-from matcher.spark.vocabulary import broadcast_rules
-from matcher.tables.column_lookup import find_id_column
-from matcher.validation import validate_threshold
+from matcher.spark.vocabulary import broadcast_affixes, broadcast_rules
 
 
 @check_keywords(*SETTINGS_KEYWORDS, *LOCAL_KEYWORDS)

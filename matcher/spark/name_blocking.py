@@ -15,7 +15,8 @@ from matcher.blocking.similarity_join import (
     probe_index,
 )
 from matcher.blocking.sorted_neighborhood import DIRECTIONS, find_neighbors_within, find_query_neighbors, sort_variants
-from matcher.normalization.flags import VARIANT_DTYPE
+from matcher.names.normalization.flags import VARIANT_DTYPE
+from matcher.names.vocabulary.weighting import SparseRows
 from matcher.runtime.arrays import (
     BoolArray,
     Int64Array,
@@ -33,12 +34,10 @@ from matcher.runtime.arrays import (
     unpack_pairs,
 )
 from matcher.runtime.hashing import build_hash_table, lookup_keys
-from matcher.spark.arrow_lists import convert_binary_to_structs, explode_lists
-from matcher.spark.blocks import Partitioned, partition_by
+from matcher.spark.blocks import Partitioned, convert_binary_to_structs, explode_lists, partition_by
 from matcher.spark.execution import ROWS_PER_TASK, Dataset, Job
 from matcher.spark.name_vectors import Variants
 from matcher.spark.operators import collect_sums, drop_duplicates
-from matcher.vocabulary.weighting import SparseRows
 
 HOT_TERM_PROBE_COUNT = ROWS_PER_TASK // 4
 KeyPairs = tuple[Int64Array, Int64Array]

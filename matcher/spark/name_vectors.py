@@ -7,17 +7,19 @@ import pyarrow as pa
 
 from matcher.blocking.similarity_join import BlockingParameters, compute_norm_levels
 from matcher.blocking.sorted_neighborhood import DIRECTIONS, compute_block_keys
+from matcher.names.vocabulary.tfidf import compute_prefix_hashes, count_prefixes
 from matcher.runtime.arrays import StructArray, rank_within_runs, to_numpy
 from matcher.runtime.hashing import combine_hashes
 from matcher.runtime.parallel import Workers
-from matcher.spark.arrow_lists import (
+from matcher.spark.blocks import (
+    Partitioned,
     build_list_array,
     convert_lists_to_matrix,
     convert_matrix_to_lists,
     convert_structs_to_binary,
     group_into_lists,
+    partition_by,
 )
-from matcher.spark.blocks import Partitioned, partition_by
 from matcher.spark.execution import Dataset, Job, Output
 from matcher.spark.operators import find_rows
 from matcher.spark.partition_encoder import (
@@ -27,7 +29,6 @@ from matcher.spark.partition_encoder import (
     compute_variant_keys,
     pack_prefix_counts,
 )
-from matcher.vocabulary.prefix_counts import compute_prefix_hashes, count_prefixes
 
 
 class Variants(NamedTuple):

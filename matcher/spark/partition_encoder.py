@@ -15,29 +15,60 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.features.name_arrays import build_name_arrays
 from matcher.fields.columns import get_column_names
 from matcher.fields.frequencies import KeyCounts, ValueFrequencies
+from matcher.fields.record_encoder import EncodedRecords, FittedRecordEncoder, transform_records
 from matcher.fields.records import Records
+from matcher.fields.table_encoder import EncodedTable
 from matcher.fields.types import FIELD_TYPES
-from matcher.normalization.normalizer import NormalizedNames, NormalizedRows
-from matcher.normalization.rule_compiler import CompiledRules
-from matcher.pipeline.name_encoder import EncodedNames
-from matcher.pipeline.options import MatchOptions
-from matcher.pipeline.record_encoder import EncodedRecords, FittedRecordEncoder, transform_records
-from matcher.pipeline.table_encoder import EncodedTable
-from matcher.runtime.arrays import Int64Array, UInt8Array, combine_chunks, rank_within_runs, to_numpy, to_string_array
+from matcher.match_options import MatchOptions
+from matcher.names.encoder import EncodedNames
+from matcher.names.features.pair_buffer import build_name_arrays
+from matcher.names.normalization.flags import VARIANT_DTYPE
+from matcher.names.normalization.normalizer import NormalizedNames, NormalizedRows
+from matcher.names.normalization.rule_compiler import CompiledRules
+from matcher.names.vocabulary.tfidf import MAX_PREFIX_LENGTH, build_tokenized_names
+from matcher.names.vocabulary.tokens import split_tokens
+from matcher.runtime.arrays import (
+    Int64Array,
+    UInt8Array,
+    combine_chunks,
+    compute_offsets,
+    rank_within_runs,
+    to_numpy,
+    to_string_array,
+)
 from matcher.runtime.hashing import build_hash_table, combine_hashes, hash_strings, lookup_keys
 from matcher.runtime.parallel import Workers
 from matcher.scoring.list_prior import ListModel
 from matcher.scoring.name_scorer import NameScorer
 from matcher.scoring.record_scorer import RecordScorer
-from matcher.spark.normalized_names import read_names
+from matcher.spark.blocks import build_list_array, convert_binary_to_structs, convert_structs_to_binary
 from matcher.spark.operators import select_unique_keys
 from matcher.spark.schema import InputSchema
-from matcher.vocabulary.prefix_counts import MAX_PREFIX_LENGTH
-from matcher.vocabulary.tfidf import build_tokenized_names
-from matcher.vocabulary.tokens import split_tokens
+
+
+def write_names(names: NormalizedNames) -> pa.Table:
+    """Return a row for each name, with its hash as `key`."""
+    variant_counts = np.diff(names.offsets)
+    return pa.table(
+        {
+            "key": names.hashes,
+            "variant_strings": build_list_array(names.strings, variant_counts),
+            "variants": build_list_array(convert_structs_to_binary(names.variants), variant_counts),
+        }
+    )
+
+
+def read_names(table: pa.Table) -> NormalizedNames:
+    strings = combine_chunks(table["variant_strings"])
+    return NormalizedNames(
+        to_numpy(table["key"]),
+        compute_offsets(to_numpy(strings.value_lengths())),
+        strings.flatten(),
+        convert_binary_to_structs(combine_chunks(table["variants"]).flatten(), VARIANT_DTYPE),
+    )
+
 
 PREFIX_COUNTER = -1
 _COUNT_SCHEMA = pa.schema({"counter": pa.int32(), "key": pa.int64(), "count": pa.int64()})

@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from matcher.decisions.input_table import InputTable, load_input_table
 from matcher.errors import MatcherError, Parameter
-from matcher.incremental.previous_result import (
+from matcher.io.input_table import InputTable, load_input_table
+from matcher.io.tables.conversion import to_strings
+from matcher.io.tables.row_keys import KeyedTable
+from matcher.resolution.incremental.previous_result import (
     PreviousResult,
     compute_join_keys,
     compute_salt,
@@ -22,8 +24,6 @@ from matcher.spark.blocks import Partitioned
 from matcher.spark.execution import Collected, Dataset, Job, Output
 from matcher.spark.operators import drop_duplicates
 from matcher.spark.schema import InputSchema, pack_rows, unpack_rows
-from matcher.tables.conversion import to_strings
-from matcher.tables.row_keys import KeyedTable
 
 _ROW_INDEX_BITS = 33  # `monotonically_increasing_id` is the partition id, then this many bits for the index within it
 _FIRST_DATA_LINE = 2

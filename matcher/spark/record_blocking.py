@@ -13,23 +13,25 @@ from matcher.blocking.record_candidates import (
     probe_blocks,
     should_right_name_probe,
 )
-from matcher.fields.blocking_keys import (
+from matcher.fields.frequencies import count_keys
+from matcher.fields.records import (
+    Records,
+    add_entities_per_name,
     build_rare_value_keys,
     compute_name_sort_keys,
     compute_value_sort_keys,
     index_records_by_name,
 )
-from matcher.fields.frequencies import count_keys
-from matcher.fields.records import Records, add_entities_per_name
 from matcher.runtime.arrays import Int64Array, IntArray, factorize_keys, to_numpy
 from matcher.runtime.hashing import combine_hashes
-from matcher.spark.arrow_lists import (
+from matcher.spark.blocks import (
+    Partitioned,
     convert_lists_to_matrix,
     convert_matrix_to_lists,
     explode_lists,
     group_into_lists,
+    partition_by,
 )
-from matcher.spark.blocks import Partitioned, partition_by
 from matcher.spark.execution import Dataset, Job, Output
 from matcher.spark.name_blocking import KeyPairs, partition_pairs
 from matcher.spark.operators import drop_duplicates, join_keys

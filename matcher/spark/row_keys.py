@@ -7,17 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.decisions.parser import Decision
-from matcher.decisions.row_resolver import RowResolver
-from matcher.normalization.normalizer import NormalizedNames, normalize_rows
+from matcher.names.normalization.normalizer import NormalizedNames, normalize_rows
+from matcher.resolution.decisions.parser import Decision
+from matcher.resolution.decisions.row_resolver import RowResolver
 from matcher.runtime.arrays import Int8Array, Int32Array, Int64Array, IntArray, take_or_default, to_bool_mask
 from matcher.runtime.parallel import Workers
-from matcher.spark.arrow_lists import build_list_array, convert_matrix_to_lists
-from matcher.spark.blocks import Partitioned, partition_by
+from matcher.spark.blocks import Partitioned, build_list_array, convert_matrix_to_lists, partition_by
 from matcher.spark.execution import Dataset, Job
-from matcher.spark.normalized_names import write_names
 from matcher.spark.operators import select_unique_keys
-from matcher.spark.partition_encoder import AttachedCounts, PartitionEncoder
+from matcher.spark.partition_encoder import AttachedCounts, PartitionEncoder, write_names
 
 
 class KeyedRows(NamedTuple):

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from matcher.pipeline.pair_scoring import mark_sampled_pairs, score_and_filter_pairs
-from matcher.pipeline.record_pairs import filter_name_pairs
-from matcher.pipeline.table_encoder import EncodedTable
+from matcher.fields.table_encoder import EncodedTable
 from matcher.runtime.arrays import Int64Array, pack_pairs, sort_unique, to_numpy, unpack_pairs
 from matcher.runtime.hashing import build_hash_table, lookup_keys
 from matcher.runtime.parallel import Workers
 from matcher.scoring.list_prior import ListModel, build_dedupe_model
+from matcher.scoring.record_pairs import filter_name_pairs
 from matcher.scoring.scale import to_fixed_point_scores
+from matcher.scoring.stages import mark_sampled_pairs, score_and_filter_pairs
 from matcher.spark.execution import Dataset, Job
 from matcher.spark.operators import build_requests, fetch_rows, find_rows
 from matcher.spark.partition_encoder import PartitionEncoder

@@ -3,13 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from matcher.terms import plots
-from matcher.terms.decomposition import Space, lsi, pca
+from matcher.terms.decomposition import Space, Topics, lsi, pca, topics
 from matcher.terms.document_terms import DocumentTerms, from_counts, from_names, from_texts
 from matcher.terms.labeled_matrix import LabeledMatrix
 from matcher.terms.rule_export import Suggestions
 from matcher.terms.rule_mining import suggest_rules
 from matcher.terms.string_measures import measures
-from matcher.terms.topic_models import Topics, topics
 
 if TYPE_CHECKING:
     from matcher.terms.vectorizer import NameVectorizer

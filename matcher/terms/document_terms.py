@@ -8,15 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from matcher.errors import MatcherError, Parameter
+from matcher.errors import MatcherError, Parameter, validate_positive_int
+from matcher.names.vocabulary.weighting import compute_idf
+from matcher.options import Settings, build_settings
 from matcher.runtime.arrays import Int32Array, IntArray
-from matcher.settings import Settings, build_settings
-from matcher.terms.cooccurrence_counts import add_collocations, count_document_cooccurrences, count_window_cooccurrences
-from matcher.terms.counting import TermCounts, count_names, count_table, count_texts
+from matcher.terms.counting import (
+    TermCounts,
+    add_collocations,
+    count_document_cooccurrences,
+    count_names,
+    count_table,
+    count_texts,
+    count_window_cooccurrences,
+)
 from matcher.terms.labeled_matrix import LabeledMatrix
 from matcher.terms.weighting import TermFilter, Weighting, compute_stop_terms
-from matcher.validation import validate_positive_int
-from matcher.vocabulary.weighting import compute_idf
 
 TermPredicate = Callable[[str], bool] | None
 
@@ -129,7 +135,7 @@ def from_names(
         stop_words: Words to remove. They are tokenized like the documents.
         keep: A predicate on terms; a term for which it is false is removed.
         collocations: Add a term for two adjacent words that occur at least this many times.
-        **settings: The fields of `matcher.settings.Settings`.
+        **settings: The fields of `matcher.options.Settings`.
 
     Returns:
         A matrix with one row for each document.

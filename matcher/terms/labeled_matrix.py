@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from matcher.errors import MatcherError
+from matcher.errors import MatcherError, validate_positive_int
+from matcher.io.tables.formatting import wrap_notebook_html
 from matcher.runtime.arrays import FloatArray, IntArray
-from matcher.tables.formatting import wrap_notebook_html
-from matcher.validation import validate_positive_int
 
 MAX_DENSE_CELLS = 50_000_000
 _SHOWN_ROWS = 20

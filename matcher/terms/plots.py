@@ -8,15 +8,14 @@ import pandas as pd
 
 from matcher.api.evaluation import evaluate
 from matcher.api.matches import Matches
-from matcher.errors import MatcherError, Parameter
-from matcher.runtime.optional import import_optional
-from matcher.settings import DEDUPE_THRESHOLD, IDF_SCHEMES
-from matcher.tables.conversion import to_strings
+from matcher.errors import MIN_THRESHOLD, MatcherError, Parameter, validate_choice, validate_positive_int
+from matcher.io.tables.conversion import to_strings
+from matcher.names.vocabulary.weighting import compute_idf
+from matcher.options import DEDUPE_THRESHOLD, IDF_SCHEMES
+from matcher.runtime.resources import import_optional
 from matcher.terms.decomposition import Space, lsi
 from matcher.terms.document_terms import DocumentTerms
 from matcher.terms.labeled_matrix import LabeledMatrix, compute_row_norms, to_dense
-from matcher.validation import MIN_THRESHOLD, validate_choice, validate_positive_int
-from matcher.vocabulary.weighting import compute_idf
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

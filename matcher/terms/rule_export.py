@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from matcher.normalization.learned_affixes import KIND_BY_RULE_KEY
-from matcher.tables.formatting import format_count, wrap_notebook_html
+from matcher.io.tables.formatting import format_count, wrap_notebook_html
+from matcher.names.normalization.learned_affixes import KIND_BY_RULE_KEY
 
 ABBREVIATION, SPELLING, SYNONYM, LEGAL_FORM, NOISE_WORD, *_ = RULE_KINDS = (
     "abbreviation", "spelling", "synonym", "legal form", "noise word", *KIND_BY_RULE_KEY.values(),

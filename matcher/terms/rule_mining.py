@@ -1,10 +1,11 @@
-"""Propose rules from a list's own names.
+"""Propose rules from a list's minimal pairs: names that differ by one substituted or omitted token.
 
 What the matcher learns by itself only proposes pairs, but a rule rewrites every name. So a suggestion is `sure` only
 where the list gives it more than one kind of support, or a great deal of one.
 """
 
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,33 +13,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.normalization.learned_affixes import Affix, list_learned_affixes
-from matcher.normalization.normalizer import fit_normalize_rows
-from matcher.normalization.unicode import fold_strings
-from matcher.pipeline.name_encoder import EncodedNames, fit_transform_names
-from matcher.runtime.arrays import (
-    AnyArray,
-    BoolArray,
-    FloatArray,
-    factorize_keys,
-    get_utf8_buffers,
-    take_or_default,
-    take_or_null,
-    to_string_array,
-    unpack_pairs,
-)
-from matcher.runtime.hashing import hash_strings, lookup_keys
-from matcher.runtime.parallel import create_workers
-from matcher.settings import build_settings
-from matcher.tables.column_lookup import find_name_column
-from matcher.tables.conversion import to_frame, to_strings
-from matcher.terms.minimal_pairs import TokenOccurrences, find_minimal_pairs, list_occurrences
-from matcher.terms.rule_export import RULE_KINDS, Suggestions
-from matcher.vocabulary.abbreviations import count_abbreviation_votes
-from matcher.vocabulary.priors import load_priors
-from matcher.vocabulary.string_similarity import compute_similarities
-from matcher.vocabulary.synonyms import collect_contexts
-from matcher.vocabulary.token_attributes import (
+from matcher.io.tables.column_lookup import find_name_column
+from matcher.io.tables.conversion import to_frame, to_strings
+from matcher.names.encoder import EncodedNames, fit_transform_names
+from matcher.names.normalization.learned_affixes import Affix, list_learned_affixes
+from matcher.names.normalization.normalizer import fit_normalize_rows
+from matcher.names.normalization.unicode import fold_strings
+from matcher.names.vocabulary.abbreviations import count_abbreviation_votes
+from matcher.names.vocabulary.spelling_index import compute_similarities
+from matcher.names.vocabulary.synonyms import collect_contexts
+from matcher.names.vocabulary.token_attributes import (
     IS_AFFILIATE,
     IS_CJK_CHARACTER,
     IS_FUNCTION_WORD,
@@ -48,8 +32,114 @@ from matcher.vocabulary.token_attributes import (
     IS_NUMBER,
     IS_SERIES,
 )
-from matcher.vocabulary.tokens import split_tokens
-from matcher.vocabulary.vocabulary import ABBREVIATION, MISSPELLING
+from matcher.names.vocabulary.tokens import load_priors, split_tokens
+from matcher.names.vocabulary.vocabulary import ABBREVIATION, MISSPELLING
+from matcher.options import build_settings
+from matcher.resolution.groups.sequences import select_main_tokens
+from matcher.runtime.arrays import (
+    AnyArray,
+    BoolArray,
+    FloatArray,
+    Int64Array,
+    IntArray,
+    concatenate_ranges,
+    expand_offsets,
+    factorize_keys,
+    get_utf8_buffers,
+    rank_within_runs,
+    take_or_default,
+    take_or_null,
+    to_string_array,
+    unpack_pairs,
+)
+from matcher.runtime.hashing import build_hash_table, combine_hashes, hash_strings, lookup_keys
+from matcher.runtime.parallel import create_workers
+from matcher.terms.rule_export import RULE_KINDS, Suggestions
+
+# The words that two names share must be this rare together, or they agree by chance.
+_DISCRIMINATIVE_IDF_SUM = 8.0
+# More words than this in one slot make a family of companies, not spellings of one.
+_MAX_TOKENS_PER_SLOT = 6
+
+
+@dataclass(frozen=True)
+class TokenOccurrences:
+    """Each word of each name's main variant, numbered as in the vocabulary."""
+
+    token_ids: IntArray
+    name_indices: IntArray
+    is_last: BoolArray
+    context_hashes: Int64Array  # a hash of the name's other words, in any order
+    is_discriminative: BoolArray  # whether those words are rare enough to identify a company
+    name_hashes: Int64Array  # for each name, the same hash of all its words
+
+
+def list_occurrences(encoded: EncodedNames) -> TokenOccurrences:
+    tokenized = encoded.tokenized
+    tokens = tokenized.tokens
+    local_ids, offsets = select_main_tokens(tokenized)
+    name_indices = expand_offsets(offsets)
+    hashes = combine_hashes(tokens.hashes, 0)[local_ids]
+    idf = tokenized.attributes.records["idf"][local_ids]
+    name_hashes = np.zeros(len(encoded.names), np.int64)
+    np.add.at(name_hashes, name_indices, hashes)
+    context_idf = np.bincount(name_indices, idf, len(encoded.names))[name_indices] - idf
+    # Without the built-in frequencies, no word of a short list is that rare.
+    min_context_idf = np.clip(np.log(encoded.lexicon.document_count + 1) - 2, 0.1, _DISCRIMINATIVE_IDF_SUM)
+    token_ids = lookup_keys(encoded.lexicon.vocabulary.table, tokens.hashes)[local_ids]
+    is_last = np.arange(len(local_ids)) == offsets[name_indices + 1] - 1
+    return TokenOccurrences(
+        token_ids,
+        name_indices,
+        is_last,
+        name_hashes[name_indices] - hashes,
+        context_idf >= min_context_idf,
+        name_hashes,
+    )
+
+
+def _select_slot_occurrences(occurrences: TokenOccurrences) -> IntArray:
+    """One occurrence for each word in each discriminative context, in order of context."""
+    discriminative = np.flatnonzero(occurrences.is_discriminative)
+    hashes = combine_hashes(occurrences.context_hashes[discriminative], occurrences.token_ids[discriminative])
+    first_indices = np.full(len(discriminative), len(occurrences.token_ids))
+    np.minimum.at(first_indices, factorize_keys(hashes)[1], discriminative)
+    first_indices = first_indices[first_indices < len(occurrences.token_ids)]
+    return first_indices[np.argsort(occurrences.context_hashes[first_indices])]
+
+
+def _aggregate_pairs(pairs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    pairs = pairs.sort_values(["example", "beside"])
+    return pairs.groupby(by).agg(pairs=("example", "size"), example=("example", "first"), beside=("beside", "first"))
+
+
+def find_minimal_pairs(occurrences: TokenOccurrences) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The swaps by (word, other), both ways round, and the omissions by word. Each has its count and two names."""
+    slots = _select_slot_occurrences(occurrences)
+    contexts = np.cumsum(rank_within_runs(occurrences.context_hashes[slots]) == 0)
+    sizes = np.bincount(contexts)[contexts]
+    is_contested = (sizes > 1) & (sizes <= _MAX_TOKENS_PER_SLOT)
+    competing, sizes = slots[is_contested], sizes[is_contested]
+    left = np.repeat(competing, sizes)
+    right = competing[
+        concatenate_ranges(np.arange(len(competing)) - rank_within_runs(occurrences.context_hashes[competing]), sizes)
+    ]
+    swaps = pd.DataFrame(
+        {
+            "word": occurrences.token_ids[left],
+            "other": occurrences.token_ids[right],
+            "example": occurrences.name_indices[left],
+            "beside": occurrences.name_indices[right],
+        }
+    )
+    shorter = lookup_keys(build_hash_table(occurrences.name_hashes), occurrences.context_hashes[slots])
+    omissions = pd.DataFrame(
+        {"word": occurrences.token_ids[slots], "example": occurrences.name_indices[slots], "beside": shorter}
+    )
+    return _aggregate_pairs(swaps[left != right], ["word", "other"]), _aggregate_pairs(
+        omissions[shorter >= 0], ["word"]
+    )
+
 
 # Tokens that distinguish companies, and are never replaced or removed.
 _DISTINGUISHING = IS_AFFILIATE | IS_SERIES | IS_LOCATION | IS_NUMBER | IS_LETTER | IS_CJK_CHARACTER
@@ -72,7 +162,7 @@ def suggest_rules(data: pd.DataFrame | Iterable[Any], name: Hashable | None = No
     Args:
         data: A DataFrame, a Series or a list of names.
         name: The column of names, where it is not obvious.
-        **settings: The fields of `matcher.settings.Settings`.
+        **settings: The fields of `matcher.options.Settings`.
 
     Returns:
         The suggestions, as a table and as the text of a rule file.

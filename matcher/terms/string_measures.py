@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import pandas as pd
 
 from matcher.errors import MatcherError
-from matcher.tables.conversion import to_strings
-from matcher.vocabulary.string_similarity import compute_all_measures
+from matcher.io.tables.conversion import to_strings
+from matcher.names.vocabulary.spelling_index import compute_all_measures
 
 MAX_TEXT_LENGTH = 10_000  # an alignment takes the product of the two lengths
 

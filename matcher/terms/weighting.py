@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from matcher.names.vocabulary.weighting import compute_idf, compute_tf, normalize_rows
 from matcher.runtime.arrays import Float64Array, FloatArray, IntArray
-from matcher.terms.cooccurrence_counts import add_collocations
-from matcher.terms.counting import NameCounter, TermCounts, count_table
+from matcher.terms.counting import NameCounter, TermCounts, add_collocations, count_table
 from matcher.terms.labeled_matrix import compute_row_norms
-from matcher.vocabulary.weighting import compute_idf, compute_tf, normalize_rows
 
 
 @dataclass(frozen=True)

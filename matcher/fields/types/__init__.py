@@ -6,22 +6,14 @@ Its column names go under `[headings]` in `rules/columns.toml`. `scoring.field_w
 
 from collections.abc import Sequence
 
-from matcher.fields.types.address import AddressType
-from matcher.fields.types.alias import AliasType
-from matcher.fields.types.amount import AmountType
+from matcher.fields.types.address import AddressType, TownType
 from matcher.fields.types.base import FieldType
-from matcher.fields.types.code import CodeType
-from matcher.fields.types.country import CountryType
-from matcher.fields.types.date import DateType
-from matcher.fields.types.email import EmailType
 from matcher.fields.types.identifier import IdentifierType
 from matcher.fields.types.phone import PhoneType
 from matcher.fields.types.postcode import PostcodeType
-from matcher.fields.types.prose import ProseType
-from matcher.fields.types.region import RegionType
-from matcher.fields.types.text import TextType
-from matcher.fields.types.town import TownType
-from matcher.fields.types.website import WebsiteType
+from matcher.fields.types.region import CountryType, RegionType
+from matcher.fields.types.text import AliasType, AmountType, CodeType, DateType, ProseType, TextType
+from matcher.fields.types.website import EmailType, WebsiteType
 
 _TYPE_CLASSES = (
     AddressType,

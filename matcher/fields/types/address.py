@@ -1,4 +1,4 @@
-"""Street addresses, parsed into house number, unit, direction and street tokens."""
+"""Street addresses, parsed into house number, unit, direction and street tokens, and the towns that they are in."""
 
 import functools
 from collections.abc import Iterable
@@ -9,22 +9,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from matcher.fields.cleaning import (
+    build_alternation,
     compute_match_fraction,
+    compute_true_fraction,
+    fold_values,
+    get_value_list,
+    load_column_rules,
     map_tokens,
     normalize_punctuation,
     replace_pattern,
 )
-from matcher.fields.rules import build_alternation, get_value_list, load_column_rules
-from matcher.fields.similarity import PREFIX_SIMILARITY, compute_token_coverage
 from matcher.fields.types.base import MAX_IDENTIFYING_BLOCK_ENTITIES, FieldType
 from matcher.fields.values import (
     MINOR_TOKEN_WEIGHT,
+    PREFIX_SIMILARITY,
     FieldValues,
     ValuePairs,
     build_field_tokens,
+    compute_token_coverage,
     hash_values,
     split_values,
 )
+from matcher.names.normalization.rule_loader import load_builtin_rules
 from matcher.runtime.arrays import (
     BoolArray,
     Float64Array,
@@ -188,3 +194,22 @@ def _classify_numbers(tokens: _AddressTokens, record_indices: IntArray) -> tuple
     is_unit = (is_unit & ~np.roll(is_floor_number, 2)) | is_floor_number
     is_postcode = (tokens.lengths >= _MIN_POSTCODE_LENGTH) & has_previous & ~np.roll(tokens.is_box, 1)
     return is_unit, tokens.is_number & ~is_unit & ~is_postcode
+
+
+_MIN_KNOWN_CITY_FRACTION = 0.3
+
+
+class TownType(FieldType):
+    name = "town"
+    max_agreement_weight = 1.5
+    prior_disagreement_rate = 0.35
+    site_conflict_weight = -5.0
+    is_location = True
+    normalizes_partition_values = True
+
+    def matches_sample(self, sample: pa.Array, placeholders: pa.Array) -> bool:
+        cities = normalize_punctuation(fold_values(to_string_array(load_builtin_rules()["places"]["cities"])))
+        return compute_true_fraction(pc.is_in(normalize_punctuation(sample), cities)) >= _MIN_KNOWN_CITY_FRACTION
+
+    def normalize_values(self, strings: pa.Array) -> pa.Array:
+        return map_tokens(normalize_punctuation(strings), load_address_abbreviations())

@@ -12,8 +12,14 @@ from matcher.fields.cleaning import (
     preprocess_values,
     strip_float_suffix,
 )
-from matcher.fields.similarity import compute_token_coverage
-from matcher.fields.values import EncodedField, FieldValues, ValuePairs, build_field_values, hash_values
+from matcher.fields.values import (
+    EncodedField,
+    FieldValues,
+    ValuePairs,
+    build_field_values,
+    compute_token_coverage,
+    hash_values,
+)
 from matcher.runtime.arrays import Float64Array, Int64Array
 
 MAX_IDENTIFYING_BLOCK_ENTITIES = 30

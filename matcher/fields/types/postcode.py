@@ -11,9 +11,9 @@ from matcher.fields.cleaning import (
     replace_pattern,
     strip_float_suffix,
 )
-from matcher.fields.similarity import SHORT_NUMBER_TYPO_SIMILARITY
 from matcher.fields.types.base import FieldType
 from matcher.fields.values import (
+    SHORT_NUMBER_TYPO_SIMILARITY,
     ValuePairs,
 )
 from matcher.runtime.arrays import Float64Array

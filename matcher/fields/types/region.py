@@ -1,13 +1,23 @@
-"""States and provinces, compared by code."""
+"""States, provinces and countries, compared by code."""
 
 import functools
+import gettext
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from matcher.fields.cleaning import NON_ALPHANUMERIC_PATTERN, fold_values, map_values, replace_pattern
+from matcher.fields.cleaning import (
+    NON_ALPHANUMERIC_PATTERN,
+    clear_matches,
+    compute_true_fraction,
+    fold_values,
+    load_column_rules,
+    map_values,
+    replace_pattern,
+)
 from matcher.fields.types.base import FieldType, compare_keys
 from matcher.fields.values import ValuePairs
-from matcher.normalization.rule_loader import load_builtin_rules
+from matcher.names.normalization.rule_loader import load_builtin_rules
 from matcher.runtime.arrays import Float64Array, to_string_array
 
 _COUNTRIES_WITH_REGION_CODES = ("AU", "BR", "CA", "CH", "DE", "ES", "IN", "IT", "MX", "NL", "US", "ZA")
@@ -51,6 +61,53 @@ class RegionType(FieldType):
 
     def normalize_values(self, strings: pa.Array) -> pa.Array:
         return map_values(normalize_location_names(strings), _load_region_codes())
+
+    def compute_similarity(self, pairs: ValuePairs) -> Float64Array:
+        return compare_keys(pairs)
+
+
+_MIN_KNOWN_COUNTRY_FRACTION = 0.8
+_LANGUAGES = ("de", "es", "fr", "it", "nl", "pl", "pt", "pt_BR")
+
+
+@functools.cache
+def _load_country_codes() -> dict[str, str]:
+    import pycountry
+
+    catalogs = [gettext.translation("iso3166-1", pycountry.LOCALES_DIR, [language]) for language in _LANGUAGES]
+    iso_names = {}
+    translated_names = {}
+    for country in pycountry.countries:
+        names = [dict(country).get(key, country.name) for key in ("name", "official_name", "common_name")]
+        # "Korea, Republic of" is also written "Republic of Korea".
+        inverted_name = " ".join(reversed(country.name.split(", ")))
+        iso_names[country.alpha_2] = [
+            *names,
+            inverted_name,
+            country.alpha_3,
+            country.numeric,
+            str(int(country.numeric)),
+        ]
+        translated_names[country.alpha_2] = [catalog.gettext(name) for catalog in catalogs for name in set(names)]
+    builtin_names = load_builtin_rules()["countries"]
+    return build_location_codes(translated_names, iso_names, builtin_names, load_column_rules()["country_codes"])
+
+
+class CountryType(FieldType):
+    name = "country"
+    max_agreement_weight = 0.5
+    prior_disagreement_rate = 0.05
+    site_conflict_weight = -6.0
+    is_location = True
+    normalizes_partition_values = True
+
+    def matches_sample(self, sample: pa.Array, placeholders: pa.Array) -> bool:
+        codes = to_string_array(list(_load_country_codes().values()))
+        is_country = pc.is_in(self.clean_values(clear_matches(sample, r"^\d"), placeholders), codes)
+        return compute_true_fraction(is_country) >= _MIN_KNOWN_COUNTRY_FRACTION
+
+    def normalize_values(self, strings: pa.Array) -> pa.Array:
+        return map_values(normalize_location_names(strings), _load_country_codes())
 
     def compute_similarity(self, pairs: ValuePairs) -> Float64Array:
         return compare_keys(pairs)

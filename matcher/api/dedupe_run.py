@@ -1,0 +1,218 @@
+"""One dedupe: decisions, scoring and the previous result once, then clusters at any threshold."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from matcher.api.run import ReviewPairs, Run
+from matcher.errors import validate_fraction
+from matcher.fields.columns import PartitionedTable, ResolvedColumn
+from matcher.fields.table_encoder import encode_table
+from matcher.io.input_table import PREVIOUS_COLUMNS, DecisionTables, TableOrPath, load_input_table
+from matcher.io.tables.row_keys import validate_ids
+from matcher.match_options import MatchOptions
+from matcher.names.normalization.rule_compiler import load_rules
+from matcher.options import MAX_CHANGE
+from matcher.resolution.clustering.distinct_sources import mark_distinct_sources
+from matcher.resolution.clustering.result import (
+    ClusteringInput,
+    ClusterResult,
+    build_clustering_input,
+    compute_keep_ranks,
+)
+from matcher.resolution.clustering.scored_list import score_list
+from matcher.resolution.decisions.loading import apply_cluster_decisions, log_warnings
+from matcher.runtime.arrays import Float64Array, IntArray, find_group_argmin
+from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_threshold
+
+if TYPE_CHECKING:
+    from matcher.io.amounts import Amounts
+    from matcher.resolution.incremental.previous_result import PreviousResult
+    from matcher.resolution.review.cluster_pairs import ReviewQueue
+
+
+class RowPairs(NamedTuple):
+    left: IntArray
+    right: IntArray
+    scores: IntArray  # fixed-point
+
+
+class DedupeRun(Run):
+    def __init__(
+        self,
+        table: PartitionedTable,
+        columns: Sequence[ResolvedColumn],
+        options: MatchOptions,
+        *,
+        decisions: DecisionTables,
+        previous: TableOrPath | None,
+        keep: str | None,
+        append: bool = False,
+        max_change: float = MAX_CHANGE,
+        distinct: str | Sequence[str] = (),
+        groups: bool = False,
+        parents: TableOrPath | None = None,
+        amounts: "Amounts | None" = None,
+        decimal_mark: str | None = None,
+    ) -> None:
+        super().__init__(options, {})
+        self.table = table
+        self.keep = keep
+        self.previous: PreviousResult | None = None
+        self.has_groups = groups or parents is not None
+        self.amounts = amounts
+        self.row_amounts: Float64Array | None = None  # for ranking; 0 for a row that no total includes
+        self._cached_totals: tuple[ClusterResult, pa.Table] | None = None
+        self._cached_review_queue: ReviewQueue | None = None
+        self._cached_clusters: ClusterResult | None = None
+        self._cached_group_columns: tuple[ClusterResult, dict[str, pa.Array]] | None = None
+
+        # The other inputs are validated first, because scoring is slow.
+        validate_fraction("max_change", max_change)
+        validate_ids(table)
+        self.distinct_masks = mark_distinct_sources(table, distinct)
+        settings = options.settings
+        self.keep_ranks = None
+        if keep is not None:
+            self.keep_ranks = compute_keep_ranks(table.frame, keep, load_rules(settings).placeholders, decimal_mark)
+        self._decision_arrays = self._load_decisions(
+            decisions, lambda tables: apply_cluster_decisions(tables, table, load_rules(settings))
+        )
+        previous_table = None if previous is None else load_input_table(previous, "previous", PREVIOUS_COLUMNS)
+        if previous_table is not None:
+            from matcher.resolution.incremental.previous_result import match_previous_rows, validate_previous_table
+
+            validate_previous_table(previous_table, table)
+        if self.has_groups:
+            from matcher.resolution.groups.grouping import build_parent_index
+            from matcher.resolution.groups.result import read_previous_groups
+
+            self._parents = None if parents is None else build_parent_index(parents, options)
+            self._previous_groups = None if previous_table is None else read_previous_groups(previous_table)
+
+        workers = self.create_workers()
+        encoded = encode_table(table.frame, table.name_column, columns, options, workers)
+        if previous_table is not None:
+            from matcher.resolution.incremental.changes import count_lost_rows, validate_lost_rows
+
+            self.notes += previous_table.notes
+            with workers.measure_stage("previous"):
+                self.previous = match_previous_rows(previous_table, table, encoded.record_of_row < 0)
+                rename_warnings = validate_lost_rows(count_lost_rows(self.previous, encoded), max_change)
+            self.warnings += log_warnings(self.previous.warnings + rename_warnings)
+        if amounts is not None:
+            from matcher.resolution.totals import describe_excluded_amounts
+
+            is_named = encoded.record_of_row >= 0
+            self.row_amounts = np.where(is_named & ~amounts.is_total_row, amounts.decimals.cast(pa.float64()), 0.0)
+            self.warnings += log_warnings(describe_excluded_amounts(amounts, is_named))
+        fixed_labels = None
+        if append and self.previous is not None:
+            fixed_labels = self.previous.label_unchanged_records(encoded.record_of_row, len(encoded.record_keys))
+        self.scored = score_list(encoded, options, workers, fixed_labels)
+        self.notes += self.scored.notes
+        if self._decision_arrays is not None:
+            self.warnings += log_warnings(self._clustering_input.warnings)
+
+    def get_clusters(self, threshold: float) -> ClusterResult:
+        """Return the clusters at `threshold`. The most recent result is cached."""
+        fixed_point_threshold = to_fixed_point_threshold(threshold)
+        clusters = self._cached_clusters
+        if clusters is None or clusters.fixed_point_threshold != fixed_point_threshold:
+            with self.create_workers().measure_stage("cluster"):
+                clusters = self._cached_clusters = ClusterResult(self._clustering_input, fixed_point_threshold)
+        return clusters
+
+    def get_group_columns(self, clusters: ClusterResult) -> dict[str, pa.Array]:
+        """Return `group_id` and `group_name` for each row, if groups were requested. The latest result is cached."""
+        if not self.has_groups:
+            return {}
+        from matcher.resolution.groups.result import build_dedupe_group_columns
+
+        if self._cached_group_columns is None or self._cached_group_columns[0] is not clusters:
+            with self.create_workers().measure_stage("groups"):
+                columns = build_dedupe_group_columns(self.scored.table, clusters, self._parents, self._previous_groups)
+            self._cached_group_columns = clusters, columns
+        return self._cached_group_columns[1]
+
+    def get_totals(self, clusters: ClusterResult) -> pa.Table:
+        """Return the sum of `amounts` for each cluster, largest first. The latest result is cached."""
+        from matcher.resolution.totals import build_totals
+
+        assert self.amounts is not None
+        if self._cached_totals is None or self._cached_totals[0] is not clusters:
+            columns = self.get_group_columns(clusters)
+            with self.create_workers().measure_stage("totals"):
+                columns = columns | {"cluster_id": clusters.ids, "canonical_name": clusters.canonical_names}
+                is_named = self.scored.table.record_of_row >= 0
+                self._cached_totals = clusters, build_totals(self.amounts, is_named, clusters.label_of_row, columns)
+        return self._cached_totals[1]
+
+    def select_survivors(self, clusters: ClusterResult) -> IntArray:
+        """Return, for each row, the surviving row of its cluster."""
+        return clusters.select_survivors(self.table, self.keep_ranks)
+
+    def select_row_pairs(self, threshold: float) -> RowPairs:
+        """Return the pairs that reach `threshold`, best first. One row represents the rows that are equal to it."""
+        graph = self.scored.graph
+        record_of_row = self.scored.table.record_of_row
+        row_of_record = self._select_representative_rows(record_of_row, graph.node_count)
+        named_rows = np.flatnonzero(record_of_row >= 0)
+        repeated_rows = named_rows[row_of_record[record_of_row[named_rows]] != named_rows]
+        is_kept = graph.scores >= to_fixed_point_threshold(threshold)
+        left = np.append(row_of_record[record_of_row[repeated_rows]], row_of_record[graph.left[is_kept]])
+        right = np.append(repeated_rows, row_of_record[graph.right[is_kept]])
+        scores = np.append(np.full(len(repeated_rows), SCORE_SCALE), graph.scores[is_kept])
+        left, right = np.minimum(left, right), np.maximum(left, right)
+        order = np.lexsort((right, left, -scores))
+        return RowPairs(left[order], right[order], scores[order])
+
+    def count_review_pairs(self, threshold: float) -> int:
+        return len(self.get_review_queue(threshold))
+
+    def select_review_pairs(self, threshold: float, limit: int | None) -> ReviewPairs:
+        clusters = self.get_clusters(threshold)
+        nodes = self._clustering_input.nodes
+        with self.create_workers().measure_stage("review"):
+            queue = self.get_review_queue(threshold)
+            pair_indices = queue.ordered_pairs[:limit]
+            left, right = nodes.graph.left[pair_indices], nodes.graph.right[pair_indices]
+            listed_node_of_row = np.where(np.isin(nodes.node_of_row, np.append(left, right)), nodes.node_of_row, -1)
+            row_of_node = self._select_representative_rows(listed_node_of_row, len(nodes.keys))
+            return ReviewPairs(
+                (self.table, self.table),
+                (row_of_node[left], row_of_node[right]),
+                nodes.graph.scores[pair_indices],
+                clusters.label_of_node[left] == clusters.label_of_node[right],
+                queue.describe_pairs(pair_indices),
+            )
+
+    def get_review_queue(self, threshold: float) -> "ReviewQueue":
+        """Return the uncertain pairs at `threshold`. The most recent result is cached."""
+        from matcher.resolution.review.cluster_pairs import ReviewQueue
+
+        clusters = self.get_clusters(threshold)
+        if self._cached_review_queue is None or self._cached_review_queue.clusters is not clusters:
+            is_total_row = None if self.amounts is None else self.amounts.is_total_row
+            self._cached_review_queue = ReviewQueue(self._clustering_input, clusters, self.row_amounts, is_total_row)
+        return self._cached_review_queue
+
+    @cached_property
+    def _clustering_input(self) -> ClusteringInput:
+        return build_clustering_input(
+            self.scored, self.table, self._decision_arrays, self.previous, self.distinct_masks
+        )
+
+    def _select_representative_rows(self, group_of_row: IntArray, group_count: int) -> IntArray:
+        """Return one row of each group, independent of row order. Rows of group -1 are ignored."""
+        group_sizes = np.bincount(group_of_row + 1)[group_of_row + 1]
+        single_rows = np.flatnonzero((group_sizes == 1) & (group_of_row >= 0))
+        repeated_rows = np.flatnonzero((group_sizes > 1) & (group_of_row >= 0))
+        first_indices = find_group_argmin(group_of_row[repeated_rows], self.table.hash_identities(repeated_rows))
+        rows = np.append(single_rows, repeated_rows[first_indices])
+        row_of_group = np.zeros(group_count, np.int64)
+        row_of_group[group_of_row[rows]] = rows
+        return row_of_group

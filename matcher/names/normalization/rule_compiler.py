@@ -1,0 +1,367 @@
+"""Compile the rules into the tables that kernels read. Rules pass through the same folding and tokenizer as names."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from matcher.names.normalization import flags
+from matcher.names.normalization.learned_affixes import Affix, compile_affixes
+from matcher.names.normalization.legal_form_repair import LongLegalForms, build_long_legal_forms
+from matcher.names.normalization.patterns import Pattern, build_pattern
+from matcher.names.normalization.phrase_matcher import PhraseTable, build_phrase_table
+from matcher.names.normalization.rule_loader import RuleLayer, build_rule_layers, read_rule_file
+from matcher.names.normalization.sites import load_towns
+from matcher.names.normalization.tokenizer import tokenize_strings
+from matcher.names.normalization.unicode import list_foldings
+from matcher.options import Settings
+from matcher.runtime.arrays import Int8Array, to_string_array
+from matcher.runtime.hashing import HashTable
+
+_COUNTRY_BIT_COUNT = 63
+_ALL_COUNTRIES = -1
+
+
+class LegalFormRule(NamedTuple):
+    """The values of the PHRASE_DTYPE fields of the same names for one phrase."""
+
+    phrase: str
+    roles: int = 0
+    legal_form: int = 0
+    form_flags: int = 0
+    form_countries: int = 0
+    prefix_countries: int = 0
+
+
+def assign_country_bits(layers: list[RuleLayer]) -> dict[str, int]:
+    """Return a bit for each country that has prefixes."""
+    codes = sorted({code for layer in layers for code in layer.get("prefixes", {})})
+    return {code: 1 << index % _COUNTRY_BIT_COUNT for index, code in enumerate(codes)}
+
+
+def _iterate_form_rules(form: dict[str, Any], form_id: int, country_bits: dict[str, int]) -> Iterator[LegalFormRule]:
+    roles = flags.ROLE_PREFIX_LEGAL_FORM if form["position"] != "end" else 0
+    roles |= flags.ROLE_GENERIC_LEGAL_FORM if form["family"] == "any" else 0
+    form_flags = flags.FORM_USUALLY_SUFFIX if form["position"] == "usually_end" else 0
+    form_flags |= flags.FORM_HAS_PARTNERS if form["partners"] else 0
+    countries = sum({country_bits.get(code, 0) for code in form["countries"]}) if form["countries"] else _ALL_COUNTRIES
+    for key, key_roles, key_flags in (
+        ("ambiguous", 0, flags.FORM_AMBIGUOUS),
+        ("spellings", flags.ROLE_LEGAL_FORM, 0),
+        ("anywhere", flags.ROLE_LEGAL_FORM | flags.ROLE_UNAMBIGUOUS_LEGAL_FORM, 0),
+    ):
+        for phrase in form[key]:
+            yield LegalFormRule(phrase, roles | key_roles, form_id, form_flags | key_flags, countries)
+    for phrase in form["attached"]:
+        yield LegalFormRule(phrase, form_flags=flags.FORM_ATTACHED)
+        yield from (LegalFormRule(word, form_flags=flags.FORM_CONTINUES_ATTACHED) for word in phrase.split()[1:2])
+    yield from (LegalFormRule(phrase, form_flags=flags.FORM_PARTNER_MARKER) for phrase in form["partners"])
+
+
+def iterate_legal_form_rules(
+    layer: RuleLayer, legal_form_ids: dict[str, int], country_bits: dict[str, int]
+) -> Iterator[LegalFormRule]:
+    """Yield the rules of a layer's legal forms and prefixes."""
+    for label, form in layer["legal_forms"].items():
+        yield from _iterate_form_rules(form, legal_form_ids[label], country_bits)
+    for code, phrases in layer.get("prefixes", {}).items():
+        for phrase in phrases:
+            form_flags = flags.FORM_PREFIX | (flags.FORM_SLASHED_PREFIX if "/" in phrase else 0)
+            yield LegalFormRule(phrase, form_flags=form_flags, prefix_countries=country_bits[code])
+
+
+# The relation between the legal forms of two names.
+NO_LEGAL_FORMS = 0
+ONE_LEGAL_FORM = 1
+SAME_LEGAL_FORM = 2
+COMPATIBLE_LEGAL_FORMS = 3
+DIFFERENT_FAMILY_LEGAL_FORMS = 4
+DIFFERENT_JURISDICTION_LEGAL_FORMS = 5
+
+_ROLE_BY_RULE_KEY = {
+    "stop_words": flags.ROLE_STOP_WORD,
+    "linking": flags.ROLE_FUNCTION_WORD,
+    "generic": flags.ROLE_GENERIC,
+    "sibling": flags.ROLE_AFFILIATE,
+    "series": flags.ROLE_SERIES,
+    "funds": flags.ROLE_FUND,
+    "number_signs": flags.ROLE_NUMBER_SIGN,
+    "address": flags.ROLE_ADDRESS,
+    "regions": flags.ROLE_LOCATION,
+    "cities": flags.ROLE_LOCATION | flags.ROLE_TOWN,
+    "facilities": flags.ROLE_FACILITY,
+    "branches": flags.ROLE_BRANCH,
+    "located": flags.ROLE_LOCATED_SITE,
+    "venues": flags.ROLE_VENUE,
+    "prepositions": flags.ROLE_SITE_PREPOSITION,
+    "umbrellas": flags.ROLE_UMBRELLA,
+    "independent": flags.ROLE_INDEPENDENT,
+    "adjectives": flags.ROLE_LOCATION,
+    "alias": flags.ROLE_ALIAS_MARKER,
+    "former": flags.ROLE_FORMER_NAME_MARKER,
+    "company_before": flags.ROLE_COMPANY_BEFORE,
+    "company_after": flags.ROLE_COMPANY_AFTER,
+    "retired": flags.ROLE_RETIRED,
+    "notes": flags.ROLE_NOTE,
+}
+_LEGAL_FORM_ROLES = (
+    flags.ROLE_LEGAL_FORM
+    | flags.ROLE_UNAMBIGUOUS_LEGAL_FORM
+    | flags.ROLE_PREFIX_LEGAL_FORM
+    | flags.ROLE_GENERIC_LEGAL_FORM
+)
+_FORM_SPELLING_FLAGS = flags.FORM_AMBIGUOUS | flags.FORM_USUALLY_SUFFIX | flags.FORM_HAS_PARTNERS
+_NUMERAL_ROLES = flags.ROLE_REPLACED | flags.ROLE_NUMERAL
+_MIN_TRANSLITERATION_LENGTH = 10  # a shorter one could collide with an ordinary word
+
+
+@dataclass(frozen=True)
+class CompiledRules:
+    phrases: PhraseTable
+    long_legal_forms: LongLegalForms
+    use_script_rules: bool
+    placeholders: pa.Array  # lowercase
+    legal_form_labels: list[str]  # by legal form id; id 0 represents no legal form
+    legal_form_relations: Int8Array  # indexed by two legal form ids
+    legal_form_tokens: dict[str, int]  # the id of each single-token spelling whose typos may be learned
+    region_codes: dict[int, str]
+    retired_markers: list[str]  # lowercase
+    patterns: tuple[Pattern, ...]
+    affixes: tuple[Affix, ...]  # from the rule file, and then those learned from a list
+    towns: HashTable
+    keep_sites: bool
+
+    def add_affixes(self, affixes: list[Affix]) -> "CompiledRules":
+        known = {(affix.kind, affix.text) for affix in self.affixes}
+        return replace(
+            self, affixes=(*self.affixes, *(affix for affix in affixes if (affix.kind, affix.text) not in known))
+        )
+
+
+class _Rule(NamedTuple):
+    phrase: str
+    roles: int
+    replacement: str = ""
+    legal_form: int = 0
+    region: int = 0
+    form_flags: int = 0
+    form_countries: int = 0
+    prefix_countries: int = 0
+
+
+@dataclass(slots=True)
+class _Entry:
+    """The merged rules of all phrases that have the same letters."""
+
+    roles: int = 0
+    replacement: str = ""
+    token_count: int = 0
+    legal_form: int = 0
+    region: int = 0
+    form_flags: int = 0
+    form_countries: int = 0
+    prefix_countries: int = 0
+
+
+def load_rules(settings: Settings) -> CompiledRules:
+    """Compile the rules that `settings` selects. Raises `MatcherError` if the user's rule file is invalid."""
+    user_toml = "" if settings.rules is None else read_rule_file(settings.rules)
+    rules = compile_rules(user_toml, settings.shipped_rules, settings.keep_legal_forms)
+    return replace(rules, keep_sites=settings.keep_sites)
+
+
+@functools.lru_cache(maxsize=8)
+def compile_rules(user_toml: str = "", use_builtin: bool = True, keep_legal_forms: bool = False) -> CompiledRules:
+    layers = build_rule_layers(user_toml, use_builtin)
+    legal_forms = {label: form for layer in layers for label, form in layer["legal_forms"].items()}
+    legal_form_ids = {label: form_id for form_id, label in enumerate(legal_forms, 1)}
+    region_ids = {
+        code: sign * number
+        for sign, section in ((1, "states"), (-1, "countries"))
+        for number, code in enumerate(sorted({code for layer in layers for code in layer.get(section, {})}), 1)
+    }
+    country_bits = assign_country_bits(layers)
+    rules = [
+        rule
+        for layer in layers
+        for rule in _iterate_rules(layer, legal_form_ids, region_ids, country_bits, keep_legal_forms)
+    ]
+    entries, legal_form_tokens = _merge_rules(rules)
+
+    def list_lowercase_values(section: str, key: str) -> list[str]:
+        return [value.lower() for layer in layers for value in layer.get(section, {}).get(key, [])]
+
+    phrases = _pack_entries(entries)
+    long_legal_forms = build_long_legal_forms(
+        {
+            letters: index
+            for index, (letters, entry) in enumerate(entries.items())
+            if entry.roles & flags.ROLE_UNAMBIGUOUS_LEGAL_FORM and entry.token_count > 1 and letters.isascii()
+        }
+    )
+    builtin_patterns, user_patterns = (layer.get("patterns", {}) for layer in layers)
+    patterns = user_patterns | {label: table for label, table in builtin_patterns.items() if label not in user_patterns}
+    return CompiledRules(
+        phrases=phrases,
+        long_legal_forms=long_legal_forms,
+        use_script_rules=use_builtin,
+        placeholders=to_string_array([value.strip() for value in list_lowercase_values("words", "placeholders")]),
+        legal_form_labels=["", *legal_forms],
+        legal_form_relations=_compute_legal_form_relations(legal_forms),
+        legal_form_tokens=legal_form_tokens,
+        region_codes={region_id: code for code, region_id in region_ids.items()},
+        retired_markers=list_lowercase_values("markers", "retired"),
+        patterns=tuple(build_pattern(label, table) for label, table in patterns.items()),
+        affixes=compile_affixes(layers[-1].get("affixes", {}), phrases, long_legal_forms),
+        towns=load_towns(use_builtin),
+        keep_sites=False,
+    )
+
+
+def _iterate_rules(
+    layer: RuleLayer,
+    legal_form_ids: dict[str, int],
+    region_ids: dict[str, int],
+    country_bits: dict[str, int],
+    keep_legal_forms: bool,
+) -> Iterator[_Rule]:
+    """Yield a layer's rules in ascending order of precedence."""
+    for section in ("words", "markers", "places", "sites"):
+        for key, phrases in layer.get(section, {}).items():
+            yield from (_Rule(phrase, _ROLE_BY_RULE_KEY[key]) for phrase in phrases if key != "placeholders")
+    for section in ("countries", "states"):  # so that DE is the state, and WA the first state listed
+        for code, phrases in reversed(layer.get(section, {}).items()):
+            region = 0 if keep_legal_forms else region_ids[code]
+            yield _Rule(code.rpartition("-")[2], flags.ROLE_REGION_CODE, region=region)
+            yield from (_Rule(phrase, flags.ROLE_LOCATION, region=region) for phrase in phrases)
+    for section, roles in (("numbers", _NUMERAL_ROLES), ("abbreviations", flags.ROLE_REPLACED)):
+        for replacement, phrases in layer.get(section, {}).items():
+            yield _Rule(replacement, 0, replacement)  # cancels any earlier rule that replaces it
+            yield from (_Rule(phrase, roles, replacement) for phrase in phrases)
+    if keep_legal_forms:
+        for label, form in layer["legal_forms"].items():
+            single_words = [phrase for phrase in form["anywhere"] if " " not in phrase + label]
+            yield from (_Rule(phrase, flags.ROLE_REPLACED, label) for phrase in single_words)
+    else:
+        yield from (_Rule(**rule._asdict()) for rule in iterate_legal_form_rules(layer, legal_form_ids, country_bits))
+
+
+def _fold_phrase(phrase: str) -> list[str]:
+    """Return every folding under which `phrase` is recognized, the primary one first."""
+    if phrase.isascii():
+        template = phrase.replace(" and ", " & ")
+        if "&" not in template:
+            return [phrase]
+        return [template.replace("&", f" {conjunction} ") for conjunction in ("", "and", "und", "et")]
+    return [
+        folded
+        for folded, variant_flags in list_foldings(phrase)
+        if not variant_flags & flags.VARIANT_TRANSLITERATED
+        or len(folded.replace(" ", "")) >= _MIN_TRANSLITERATION_LENGTH
+    ]
+
+
+def _tokenize_phrases(phrases: list[str]) -> list[str]:
+    return tokenize_strings(to_string_array(phrases)).to_pylist()
+
+
+def _merge_rules(rules: list[_Rule]) -> tuple[dict[str, _Entry], dict[str, int]]:
+    """Return the entries by their letters, and `CompiledRules.legal_form_tokens`."""
+    folded_rules = [(rule, folded) for rule in rules for folded in _fold_phrase(rule.phrase)]
+    phrases = _tokenize_phrases([folded for _, folded in folded_rules])
+    raw_replacements = list(dict.fromkeys(rule.replacement for rule, _ in folded_rules))
+    replacement_tokens = _tokenize_phrases([_fold_phrase(replacement)[0] for replacement in raw_replacements])
+    replacements = dict(zip(raw_replacements, replacement_tokens, strict=True))
+    entries = {"": _Entry()}
+    legal_form_tokens = {}
+    for (rule, _), phrase in zip(folded_rules, phrases, strict=True):
+        if not phrase:
+            continue
+        letters = phrase.replace(" ", "")
+        entry = entries.setdefault(letters, _Entry())
+        entry.token_count = max(entry.token_count, phrase.count(" ") + 1)
+        if rule.replacement:
+            entry.roles &= ~_NUMERAL_ROLES
+            entry.replacement = replacements[rule.replacement] if rule.roles else ""
+        if rule.legal_form:
+            entry.roles &= ~_LEGAL_FORM_ROLES
+            entry.form_flags &= ~_FORM_SPELLING_FLAGS
+            entry.legal_form = rule.legal_form
+            entry.form_countries = rule.form_countries
+            if (
+                letters == phrase
+                and rule.roles & flags.ROLE_LEGAL_FORM
+                and rule.roles & (flags.ROLE_UNAMBIGUOUS_LEGAL_FORM | flags.ROLE_GENERIC_LEGAL_FORM)
+            ):
+                legal_form_tokens[phrase] = rule.legal_form
+        entry.roles |= rule.roles
+        entry.form_flags |= rule.form_flags
+        entry.prefix_countries |= rule.prefix_countries
+        if rule.roles & flags.ROLE_ANY_MARKER and len(letters) == 2:  # "c/o", "t/a"
+            entry.roles |= flags.ROLE_REQUIRES_SLASH
+        entry.region = rule.region or entry.region
+    return entries, legal_form_tokens
+
+
+def _normalize_replacement(replacement: str, entries: dict[str, _Entry]) -> str:
+    """Apply single-token rules to a replacement, so that "Intl Paper" becomes "international paper"."""
+    tokens = []
+    for token in replacement.split():
+        entry = entries.get(token, entries[""])
+        if not entry.roles & flags.ROLE_STOP_WORD:
+            tokens.append(entry.replacement if len(token) > 1 and entry.replacement else token)
+    return " ".join(tokens)
+
+
+def _pack_entries(entries: dict[str, _Entry]) -> PhraseTable:
+    replacements = bytearray()
+    rows = []
+    for entry in entries.values():
+        start = len(replacements)
+        if entry.replacement:
+            replacements += _normalize_replacement(entry.replacement, entries).encode()
+        rows.append(
+            (
+                entry.roles,
+                start,
+                len(replacements),
+                entry.token_count,
+                entry.legal_form,
+                entry.region,
+                entry.form_flags,
+                entry.form_countries,
+                entry.prefix_countries,
+            )
+        )
+    return build_phrase_table(
+        to_string_array(list(entries)), np.array(rows, flags.PHRASE_DTYPE), np.frombuffer(replacements + b" ", np.uint8)
+    )
+
+
+def _compute_legal_form_relations(forms: dict[str, dict[str, Any]]) -> Int8Array:
+    form_count = len(forms)
+    _, families = np.unique([form["family"] for form in forms.values()], return_inverse=True)
+    country_sets = [set(form["countries"]) for form in forms.values()]
+    codes = sorted(set().union(*country_sets))
+    is_used_in = np.array([[code in countries for code in codes] for countries in country_sets], bool)
+    is_used_in = is_used_in.reshape(form_count, len(codes))
+    is_global = is_used_in.sum(axis=1) == 0
+    is_generic = np.array([form["family"] == "any" for form in forms.values()], bool)
+    shares_country = is_used_in @ is_used_in.T | is_global | is_global[:, None]
+    shares_family = (families == families[:, None]) | is_generic | is_generic[:, None]
+    relations = np.full((form_count + 1, form_count + 1), ONE_LEGAL_FORM, np.int8)
+    relations[1:, 1:] = np.where(
+        shares_country,
+        np.where(shares_family, COMPATIBLE_LEGAL_FORMS, DIFFERENT_FAMILY_LEGAL_FORMS),
+        DIFFERENT_JURISDICTION_LEGAL_FORMS,
+    )
+    form_ids = {label: form_id for form_id, label in enumerate(forms, 1)}
+    for label, form in forms.items():
+        related_ids = [form_ids[related] for related in form["related"] if related in form_ids]
+        relations[form_ids[label], related_ids] = relations[related_ids, form_ids[label]] = COMPATIBLE_LEGAL_FORMS
+    np.fill_diagonal(relations, SAME_LEGAL_FORM)
+    relations[0, 0] = NO_LEGAL_FORMS
+    return relations

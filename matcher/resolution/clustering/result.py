@@ -1,0 +1,300 @@
+"""The clusters of a scored list at one threshold, and the result columns of each row.
+
+Modules that only some runs need are imported on use, because a small run is mostly imports.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from matcher.io.tables.row_keys import KeyedTable, clean_values
+from matcher.names.normalization.flags import IS_RETIRED
+from matcher.resolution.clustering.average_linkage import cluster_nodes
+from matcher.resolution.clustering.canonical_name import (
+    compute_blank_row_keys,
+    format_cluster_ids,
+    rank_canonical_candidates,
+    select_canonical_rows,
+)
+from matcher.resolution.clustering.constrained import ExclusiveKeys, cluster_with_constraints
+from matcher.resolution.clustering.distinct_sources import compute_distinct_keys, validate_distinct_rows
+from matcher.resolution.clustering.nodes import Nodes, build_nodes
+from matcher.resolution.clustering.pair_graph import compute_best_scores
+from matcher.resolution.clustering.scored_list import ScoredList
+from matcher.resolution.decisions.cluster_constraints import (
+    ClusterConstraints,
+    DecisionArrays,
+    build_cluster_constraints,
+    compute_row_tags,
+)
+from matcher.runtime.arrays import (
+    BoolArray,
+    Float64Array,
+    FloatArray,
+    IntArray,
+    sort_unique,
+    take_or_default,
+    take_or_null,
+    to_bool_mask,
+)
+from matcher.runtime.hashing import combine_hashes
+from matcher.runtime.parallel import Workers
+from matcher.scoring.scale import SCORE_SCALE
+
+if TYPE_CHECKING:
+    from matcher.resolution.incremental.changes import Changes, IdInheritance
+    from matcher.resolution.incremental.previous_result import PreviousResult
+
+
+@dataclass(frozen=True)
+class ClusteringInput:
+    """The input of clustering, which is the same at every threshold."""
+
+    scored: ScoredList
+    nodes: Nodes
+    constraints: ClusterConstraints
+    previous: PreviousResult | None
+    previous_labels: IntArray | None  # for each node; None if nothing constrains the clusters
+    exclusive_keys: ExclusiveKeys
+    warnings: list[str]
+
+
+def compute_keep_ranks(
+    frame: pd.DataFrame, keep: str, placeholders: pa.Array, decimal_mark: str | None = None
+) -> FloatArray:
+    """Return a rank for each row, higher for the rows that `keep` prefers."""
+    from matcher.resolution.clustering.survivorship import parse_keep_rule, rank_values
+
+    column_name, is_max = parse_keep_rule(frame, keep)
+    return rank_values(frame[column_name], placeholders, decimal_mark) * (1 if is_max else -1)
+
+
+def build_clustering_input(
+    scored: ScoredList,
+    table: KeyedTable,
+    decisions: DecisionArrays | None,
+    previous: PreviousResult | None,
+    distinct_masks: Sequence[BoolArray] = (),
+) -> ClusteringInput:
+    """Split each record into nodes where `decisions`, `previous` or a distinct source treat its rows differently.
+
+    `distinct_masks` marks the rows of each distinct source.
+    """
+    record_of_row = scored.table.record_of_row
+    row_tags = None
+    warnings: list[str] = []
+    previous_label_of_row: IntArray | None = None
+    distinct_keys = compute_distinct_keys(table, distinct_masks)
+    if decisions is not None or previous is not None or distinct_keys:
+        row_tags = np.zeros(len(table), np.int64)
+        if decisions is not None:
+            row_tags, warnings = compute_row_tags(decisions, record_of_row)
+        row_tags += sum(distinct_keys)
+        if previous is None:
+            previous_label_of_row = np.full(len(table), -1)
+        else:
+            from matcher.resolution.incremental.previous_result import assign_previous_labels
+
+            previous_label_of_row = assign_previous_labels(previous, record_of_row, row_tags != 0)
+            row_tags += take_or_default(previous.id_hashes, previous_label_of_row)
+
+    blank_keys = compute_blank_row_keys(table.compute_tie_breakers(np.flatnonzero(record_of_row < 0)))
+    nodes = build_nodes(scored.graph, record_of_row, scored.table.record_keys, blank_keys, row_tags)
+    node_count = len(nodes.keys)
+    if decisions is None:
+        constraints = ClusterConstraints.create_empty(node_count)
+    else:
+        constraints = build_cluster_constraints(decisions, nodes.node_of_row, node_count)
+        validate_distinct_rows(table, distinct_keys, constraints.must_link_labels[nodes.node_of_row])
+
+    previous_labels = None if previous_label_of_row is None else nodes.to_node_values(previous_label_of_row)
+    exclusive_keys = ExclusiveKeys(distinct_keys=[nodes.to_node_values(keys) for keys in distinct_keys])
+    if previous is not None and scored.table.records is not None:
+        from matcher.fields.records import get_conflict_keys
+
+        records = scored.table.records.records
+        record_keys = (combine_hashes(records.partition_keys, 1), *get_conflict_keys(records))  # no partition is 0
+        field_keys = [nodes.to_node_values(take_or_default(keys, record_of_row)) for keys in record_keys]
+        exclusive_keys = exclusive_keys._replace(field_keys=field_keys)
+    return ClusteringInput(scored, nodes, constraints, previous, previous_labels, exclusive_keys, warnings)
+
+
+class ClusterResult:
+    """A cluster's label is its lowest node. Properties have shape `(row_count,)` unless they say otherwise."""
+
+    def __init__(self, clustering_input: ClusteringInput, fixed_point_threshold: int) -> None:
+        self.fixed_point_threshold = fixed_point_threshold
+        self._input = clustering_input
+        self._table = clustering_input.scored.table
+        self._nodes = nodes = clustering_input.nodes
+        self._constraints = clustering_input.constraints
+        self._previous = clustering_input.previous
+        self._survivor_rows: IntArray | None = None
+        self.label_of_node: IntArray
+        if clustering_input.previous_labels is None:
+            blank_nodes = np.arange(nodes.graph.node_count, len(nodes.keys), dtype=np.int32)
+            self.label_of_node = np.append(cluster_nodes(nodes.graph, fixed_point_threshold), blank_nodes)
+        else:
+            self.label_of_node = cluster_with_constraints(
+                nodes.graph,
+                fixed_point_threshold,
+                clustering_input.previous_labels,
+                self._constraints,
+                clustering_input.exclusive_keys,
+            )
+        self.label_of_row = self.label_of_node[nodes.node_of_row]
+        self.size_of_label = np.bincount(self.label_of_row, minlength=len(self.label_of_node))
+
+    def build_columns(self, workers: Workers | None = None) -> dict[str, Any]:
+        """Return the columns that a dedupe adds."""
+        names, (ids, sizes, scores) = (workers or Workers()).run_concurrently(
+            lambda: self.canonical_names, lambda: (self.ids, self.sizes, self.scores)
+        )
+        return {"cluster_id": ids, "cluster_size": sizes, "canonical_name": names, "match_score": scores}
+
+    def select_survivors(self, table: KeyedTable, keep_ranks: FloatArray | None) -> IntArray:
+        """Return, for each row, the surviving row of its cluster. The first result is cached."""
+        if self._survivor_rows is None:
+            rows = np.flatnonzero(self.sizes > 1)
+            survivor_rows = np.arange(len(table))
+            survivor_rows[rows] = self.select_best_rows(table, keep_ranks, rows)
+            self._survivor_rows = survivor_rows
+        return self._survivor_rows
+
+    def select_best_rows(self, table: KeyedTable, keep_ranks: FloatArray | None, rows: IntArray) -> IntArray:
+        """Return, for each of `rows`, the row that would survive if its cluster had only `rows`."""
+        from matcher.resolution.clustering.survivorship import inspect_rows, select_survivors
+
+        names = self._table.names
+        rules = names.lexicon.rules
+        filled_counts, is_retired = inspect_rows(table.frame.take(rows), rules.placeholders, rules.retired_markers)
+        survivor_indices = select_survivors(
+            self.label_of_row[rows],
+            is_retired | (names.normalized.annotation_flags[rows] & IS_RETIRED > 0),
+            np.zeros(len(rows)) if keep_ranks is None else keep_ranks[rows],
+            filled_counts,
+            to_bool_mask(pc.equal(self._table.raw_names.take(rows), self.canonical_names.take(rows))),
+            table.compute_tie_breakers(rows),
+        )
+        return rows[survivor_indices]
+
+    def describe_separations(self, left: IntArray, right: IntArray) -> list[str]:
+        """Return why each pair of named nodes, whose score reaches the threshold, is in two clusters."""
+        from matcher.resolution.clustering.constrained import describe_separations
+
+        return describe_separations(
+            self._nodes.graph,
+            self.label_of_node,
+            (left, right),
+            self._input.previous_labels,
+            self._constraints,
+            self._input.exclusive_keys,
+        )
+
+    @property
+    def sizes(self) -> IntArray:
+        return self.size_of_label[self.label_of_row]
+
+    @property
+    def scores(self) -> Float64Array:
+        """The best score with another row of the cluster: 1 for an equal row or a must-link, NaN for a singleton."""
+        nodes = self._nodes
+        node_scores = np.full(len(nodes.keys), -1, np.int32)
+        node_scores[: nodes.graph.node_count] = compute_best_scores(nodes.graph, self.label_of_node)
+        must_link_labels = self._constraints.must_link_labels[nodes.node_of_row]
+        is_certain = np.bincount(must_link_labels)[must_link_labels] > 1
+        row_scores = np.where(is_certain, SCORE_SCALE, node_scores[nodes.node_of_row])
+        return np.where(row_scores < 0, np.nan, row_scores / SCORE_SCALE)
+
+    @cached_property
+    def ids(self) -> pa.Array:
+        keys = self._nodes.keys[self.label_of_row]
+        if self._previous is None:
+            return format_cluster_ids(keys)
+        new_ids = format_cluster_ids(combine_hashes(keys, self._previous.salt))
+        return pc.coalesce(take_or_null(self._previous.ids, self._inherited_clusters), new_ids)
+
+    @cached_property
+    def canonical_names(self) -> pa.Array:
+        """A previous canonical name is kept while a row of the cluster has it, and always if a reviewer edited it."""
+        new_names = self._table.raw_names.take(self._select_canonical_rows())
+        previous = self._previous
+        if previous is None:
+            return new_names
+        inherited = self._inherited_clusters
+        keeps_name = self._mark_previous_names(previous, inherited)
+        keeps_name = keeps_name | take_or_default(previous.is_name_edited, inherited)
+        cluster_keeps_name = np.bincount(self.label_of_row, keeps_name)[self.label_of_row] > 0
+        kept_names = take_or_null(previous.canonical_names, np.where(cluster_keeps_name, inherited, -1))
+        return pc.coalesce(kept_names, new_names)
+
+    @cached_property
+    def row_of_label(self) -> IntArray:
+        """One row of each cluster, indexed by label."""
+        rows = np.zeros(len(self.label_of_node), np.int64)
+        rows[self.label_of_row] = np.arange(len(self.label_of_row))
+        return rows
+
+    @cached_property
+    def changes(self) -> Changes:
+        """The changes since the previous result, which must exist."""
+        from matcher.resolution.incremental.changes import compute_changes
+
+        assert self._previous is not None
+        return compute_changes(self._id_inheritance, self._previous, self.label_of_row)
+
+    @cached_property
+    def _id_inheritance(self) -> IdInheritance:
+        from matcher.resolution.incremental.changes import compute_id_inheritance
+
+        previous = self._previous
+        assert previous is not None
+        is_stable = previous.is_unchanged & ~self._constraints.is_forced_singleton[self._nodes.node_of_row]
+        has_canonical_name = self._mark_previous_names(previous, previous.cluster_of_row)
+        return compute_id_inheritance(previous.cluster_of_row, self.label_of_row, is_stable, has_canonical_name)
+
+    @cached_property
+    def _inherited_clusters(self) -> IntArray:
+        """The previous cluster whose id the row's cluster keeps, or -1."""
+        inheritance = self._id_inheritance
+        keeps_id = inheritance.keeps_id
+        previous_cluster_of_label = np.full(len(self.label_of_node), -1)
+        previous_cluster_of_label[inheritance.clusters[keeps_id]] = inheritance.previous_clusters[keeps_id]
+        return previous_cluster_of_label[self.label_of_row]
+
+    def _select_canonical_rows(self) -> IntArray:
+        encoded = self._table.names
+        names = encoded.names
+        normalized = encoded.normalized
+        rows = np.flatnonzero(self.sizes > 1)
+        name_indices = normalized.name_indices[rows]
+        ranked_names = sort_unique(name_indices[name_indices >= 0])
+        main_variants = names.offsets[ranked_names]
+        has_legal_form = names.variants["legal_form"][main_variants] > 0
+        synonym_types = encoded.lexicon.vocabulary.synonym_types
+        ranks = np.zeros(len(names), np.int8)
+        ranks[ranked_names] = rank_canonical_candidates(encoded.arrays, main_variants, synonym_types, has_legal_form)
+        best_indices = select_canonical_rows(
+            self.label_of_row[rows],
+            self._table.raw_names.take(rows),
+            normalized.raw_name_hashes[rows],
+            take_or_default(names.hashes, name_indices),
+            take_or_default(ranks, name_indices),
+            normalized.annotation_flags[rows],
+        )
+        canonical_rows = np.arange(len(self.label_of_row))
+        canonical_rows[rows] = rows[best_indices]
+        return canonical_rows
+
+    def _mark_previous_names(self, previous: PreviousResult, previous_clusters: IntArray) -> BoolArray:
+        """Mark the rows whose name is the canonical name of their entry in `previous_clusters`."""
+        previous_names = take_or_null(clean_values(previous.canonical_names), previous_clusters)
+        return to_bool_mask(pc.equal(clean_values(self._table.raw_names), previous_names).fill_null(False))

@@ -1,0 +1,131 @@
+"""Fit a `PairModel`: the boosted trees, then the gate, the token weights and the offset for `link`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import optimize, special
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.tree import DecisionTreeRegressor
+
+from matcher.api.training.metrics import compute_log_loss
+from matcher.names.features.definitions import FEATURES, build_feature_mask
+from matcher.names.features.frequency_features import SCREENING_FEATURES
+from matcher.runtime.arrays import Float32Array, Float64Array, IntArray
+from matcher.scoring.model import GATE_LOG_ODDS, PairModel, TreeEnsemble, build_linear_correction
+from retraining.examples import Examples
+from retraining.token_weights import fit_token_weights
+from retraining.tree_conversion import convert_boosted_trees, convert_decision_tree
+
+_BOOSTING_PARAMETERS = {
+    "max_iter": 130,
+    "learning_rate": 0.15,
+    "max_leaf_nodes": 24,
+    "max_depth": 5,
+    "min_samples_leaf": 20,
+    "l2_regularization": 10,
+    "max_features": 0.3,
+    "max_bins": 63,
+    "early_stopping": False,
+    "random_state": 0,
+    # Without these, trees fit the quirks of one dataset: there, more typos may mean a likelier match.
+    "monotonic_cst": [feature.sign for feature in FEATURES.values()],
+}
+_SAMPLE_SIZE = 8000  # per dataset
+_CLEAR_NON_MATCH_SIMILARITY = 0.85
+_CLEAR_NON_MATCH_SAMPLE_RATE = 0.15
+_GATE_SAMPLE_SIZE = 15_000  # per dataset
+_GATE_PARAMETERS = {"max_depth": 12, "max_leaf_nodes": 300, "min_samples_leaf": 200, "random_state": 0}
+_MAX_REJECTED_LOG_ODDS = -1.5  # the gate rejects a leaf if nearly all its rows score less
+_REJECTED_PERCENTILE = 99.5
+_OFFSET_BOUNDS = (-2.0, 2.0)
+
+
+def _select_rows(examples: Examples, rows: IntArray) -> Examples:
+    return Examples._make([*(array[rows] for array in examples[:-1]), examples.token_strings])
+
+
+def _sample_examples(examples: Examples) -> Examples:
+    """Draw about _SAMPLE_SIZE pairs, few of them clear non-matches, with weights that undo the sampling."""
+    columns = dict(zip(FEATURES, examples.features.T, strict=True))
+    is_dissimilar = (columns["substituted_tokens"] > 0) & (columns["string_similarity"] < _CLEAR_NON_MATCH_SIMILARITY)
+    rates = examples.weights * np.where(
+        examples.labels > 0, 2, np.where(is_dissimilar, _CLEAR_NON_MATCH_SAMPLE_RATE, 1)
+    )
+    rates = np.minimum(rates * _SAMPLE_SIZE / rates.sum(), 1)
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(rates)) < rates)
+    return _select_rows(examples._replace(weights=examples.weights / rates), rows)
+
+
+def _fit_trees(example_sets: Sequence[Examples]) -> TreeEnsemble:
+    samples = [_sample_examples(examples) for examples in example_sets]
+    classifier = HistGradientBoostingClassifier(**_BOOSTING_PARAMETERS).fit(
+        np.concatenate([sample.features for sample in samples]),
+        np.concatenate([sample.labels for sample in samples]) >= 0.5,
+        sample_weight=np.concatenate([sample.weights for sample in samples]),
+    )
+    return convert_boosted_trees(classifier)
+
+
+def _predict_all(trees: TreeEnsemble, features: Float32Array) -> Float64Array:
+    return trees.predict(features, np.arange(len(features)))
+
+
+def _fit_gate(example_sets: Sequence[Examples], trees: TreeEnsemble) -> TreeEnsemble:
+    """Fit one tree to the output of `trees`. A leaf gets their mean output if it is safe to reject, and 0 if not."""
+    features = np.concatenate(
+        [examples.features[:: len(examples.features) // _GATE_SAMPLE_SIZE + 1] for examples in example_sets]
+    )
+    log_odds = _predict_all(trees, features)
+    targets = special.expit(2 * (log_odds - _MAX_REJECTED_LOG_ODDS))
+    features *= build_feature_mask(SCREENING_FEATURES)
+    regressor = DecisionTreeRegressor(**_GATE_PARAMETERS).fit(features, targets)
+    leaves = regressor.apply(features)
+    leaf_values = np.zeros(regressor.tree_.node_count)
+    for leaf in np.unique(leaves):
+        leaf_log_odds = log_odds[leaves == leaf]
+        is_safe = np.percentile(leaf_log_odds, _REJECTED_PERCENTILE) < _MAX_REJECTED_LOG_ODDS
+        if is_safe and leaf_log_odds.mean() < GATE_LOG_ODDS:
+            leaf_values[leaf] = leaf_log_odds.mean()
+    return convert_decision_tree(regressor.tree_, leaf_values)
+
+
+def _fit_dataset_offset(examples: Examples, log_odds: Float64Array) -> float:
+    """Return the maximum-likelihood offset, which accounts for how common duplicates are in the dataset."""
+
+    def compute_loss(offset: float) -> float:
+        return compute_log_loss(log_odds + offset, examples.labels, examples.weights)
+
+    return float(optimize.minimize_scalar(compute_loss, bounds=_OFFSET_BOUNDS).x)
+
+
+def _fit_link_offset(example_sets: Sequence[Examples], model: PairModel) -> float:
+    """Maximize the likelihood of a softmax over each query's candidates and "no match"."""
+    link_sets = [examples for examples in example_sets if examples.is_link]
+    log_odds = [model.predict_log_odds(examples.features, examples.unmatched_tokens) for examples in link_sets]
+
+    def compute_loss(offset: float) -> float:
+        loss = 0.0
+        for examples, scores in zip(link_sets, log_odds, strict=True):
+            log_normalizers = np.log1p(np.bincount(examples.left_names, np.exp(scores + offset)))
+            loss += examples.weights[0] * (log_normalizers.sum() - examples.labels @ (scores + offset))
+        return loss
+
+    return round(float(optimize.minimize_scalar(compute_loss, bounds=_OFFSET_BOUNDS).x), 2) if link_sets else 0.0
+
+
+def fit_model(example_sets: Sequence[Examples]) -> PairModel:
+    """Fit a model, deterministically.
+
+    Args:
+        example_sets: One for each dataset. Scale a set's `weights` to set its importance.
+    """
+    trees = _fit_trees(example_sets)
+    model = PairModel(_fit_gate(example_sets, trees), trees, (), 0.0)
+    residual_sets, offsets = [], []
+    for examples in example_sets:
+        log_odds = model.predict_log_odds(examples.features, examples.unmatched_tokens)
+        rows = np.flatnonzero(_predict_all(model.gate, examples.features) >= GATE_LOG_ODDS)
+        residual_sets.append(_select_rows(examples, rows))
+        offsets.append(log_odds[rows] + _fit_dataset_offset(residual_sets[-1], log_odds[rows]))
+    model = model._replace(corrections=(build_linear_correction(0, {}, fit_token_weights(residual_sets, offsets)),))
+    return model._replace(link_offset=_fit_link_offset(example_sets, model))
