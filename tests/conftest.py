@@ -15,6 +15,12 @@ import matcher
 from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.row_keys import KeyedTable
 
+# `python run.py test` leaves these out, and `.ci/run` includes them.
+TIERS = {
+    "slow": "takes several seconds, or starts a notebook kernel or another program",
+    "browser": "needs chromium",
+    "spark": "needs Java and the spark extra",
+}
 SPARK_SETTINGS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
@@ -22,11 +28,27 @@ SPARK_SETTINGS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.shuffle.partitions": "2",
     "spark.default.parallelism": "1",
-    "spark.sql.codegen.wholeStage": "false",  # compiling a stage takes longer than running it on a few row_hashes
+    "spark.sql.codegen.wholeStage": "false",  # compiling a stage takes longer than running it on a few rows
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.adaptive.enabled": "false",  # it plans again after every shuffle
     "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
 }
+
+
+def pytest_configure(config):
+    for name, description in TIERS.items():
+        config.addinivalue_line("markers", f"{name}: {description}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that use Spark or a browser through a fixture, or through the `engine` parameter."""
+    for item in items:
+        engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
+        if "spark_settings" in item.fixturenames or (isinstance(engine, str) and engine == "spark"):
+            item.add_marker("spark")
+        if "browser" in item.fixturenames:
+            item.add_marker("browser")
 
 
 def read_sample(name):
