@@ -1,13 +1,20 @@
+import os
 import pickle
+import re
+import subprocess
+import sys
+from contextvars import copy_context
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import matcher
 from matcher.errors import MatcherError
 from matcher.options import build_settings
 from matcher.runtime.arrays import factorize_keys, find_group_argmin, take_or_default, to_string_array
-from matcher.runtime.hashing import build_hash_table, hash_strings, lookup_keys
-from matcher.runtime.parallel import Workers
+from matcher.runtime.hashing import build_hash_table, find_indices, hash_strings, lookup_keys
+from matcher.runtime.parallel import Workers, progress_listener
 from matcher.runtime.resources import import_optional
 
 
@@ -21,6 +28,7 @@ def test_read_only_hash_table_agrees_with_dict(key_count):
     for array in table:
         array.flags.writeable = False
     assert lookup_keys(table, queries).tolist() == [first_indices.get(query, -1) for query in queries]
+    assert find_indices(keys, queries).tolist() == lookup_keys(table, queries).tolist()
 
 
 def test_string_hashes_are_independent_of_slicing():
@@ -79,3 +87,41 @@ def test_group_argmin_equals_a_lexicographic_sort(count):
         order = np.lexsort((*reversed(keys[:key_count]), groups))
         expected = order[np.unique(groups[order], return_index=True)[1]]
         assert find_group_argmin(groups, *keys[:key_count]).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("thread_count", [1, 2])
+def test_progress_listener_receives_each_stage_and_fraction(thread_count):
+    events = []
+
+    def run_stage():
+        progress_listener.set(lambda *event: events.append(event))
+        workers = Workers(thread_count)
+        with workers.measure_stage("score"):
+            workers.map_items(str, range(2))
+
+    copy_context().run(run_stage)
+    assert events == [("score", 0), ("score", 0.5), ("score", 1)]
+
+
+def test_only_one_subpackage_imports_numba():
+    sources = Path(matcher.__file__).parent.rglob("*.py")
+    pattern = re.compile(r"^\s*(import|from) (numba|llvmlite)\b", re.MULTILINE)
+    assert {path.parent.name for path in sources if pattern.search(path.read_text("utf-8"))} == {"jit"}
+
+
+@pytest.mark.slow
+def test_untested_numba_version_uses_plain_njit_and_its_cache(tmp_path):
+    script = """
+import sys, numba, numpy as np
+numba.__version__ = "0.999.0"
+from matcher.runtime.hashing import find_indices
+print(find_indices(np.array([7, 9]), np.array([9, 8])).tolist(), [name for name in sys.modules if ".jit." in name])
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    cold, warm = (
+        subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+        for _ in range(2)
+    )
+    assert cold.stdout == warm.stdout == "[1, -1] []\n"
+    assert "Compiling kernels" in cold.stderr and not warm.stderr
+    assert list(tmp_path.glob("company-matcher/plain-*/*/*.nbi"))

@@ -1,7 +1,6 @@
 """The kernel cache and the dispatch of read-only arrays, which rely on numba internals."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +12,12 @@ import pytest
 
 import matcher
 from matcher.runtime import jit
-from matcher.runtime.lowering import prefetch_element
+from matcher.runtime.jit import prefetch_element
+
+if not jit.USES_CUSTOM_PIPELINE:
+    pytest.skip("plain njit is in use", allow_module_level=True)
+
+from matcher.runtime.jit import dispatcher
 
 
 class Operands(NamedTuple):
@@ -23,7 +27,7 @@ class Operands(NamedTuple):
 
 @pytest.fixture
 def cache_directory(tmp_path, monkeypatch):
-    monkeypatch.setattr(jit, "find_cache_directory", lambda: tmp_path)
+    monkeypatch.setattr(dispatcher, "find_cache_directory", lambda: tmp_path)
     return tmp_path
 
 
@@ -69,7 +73,7 @@ def create_pair_class(*field_names):
 def test_fingerprint_covers_each_kind_of_constant(expression, create_constant):
     body = f"@kernel_helper\ndef read_constant(): return CONSTANT\ndef compute(): return {expression}"
     first, repeated, changed = (
-        jit.compute_fingerprint(define_kernel(body, CONSTANT=create_constant(value))) for value in (1, 1, 2)
+        dispatcher.compute_fingerprint(define_kernel(body, CONSTANT=create_constant(value))) for value in (1, 1, 2)
     )
     assert first == repeated != changed
 
@@ -78,7 +82,7 @@ def test_fingerprint_ignores_path_line_number_and_unread_constants():
     body = "def compute(): return (lambda: flags.FLAG)()"
     original = define_kernel(body, "one/kernels.py", flags=create_module(FLAG=1, UNREAD=1))
     moved = define_kernel("\n\n" + body, "two/kernels.py", flags=create_module(FLAG=1, UNREAD=2))
-    assert jit.compute_fingerprint(original) == jit.compute_fingerprint(moved)
+    assert dispatcher.compute_fingerprint(original) == dispatcher.compute_fingerprint(moved)
 
 
 def test_changed_constant_is_recompiled(cache_directory):
@@ -120,7 +124,7 @@ def test_unwritable_cache_file_is_ignored(cache_directory):
 
 @pytest.mark.parametrize("directory", [None, Path("deleted", "directory")])
 def test_kernel_runs_without_cache_directory(monkeypatch, directory):
-    monkeypatch.setattr(jit, "find_cache_directory", lambda: directory)
+    monkeypatch.setattr(dispatcher, "find_cache_directory", lambda: directory)
     assert define_kernel("def compute(value): return value + 1")(1) == 2
 
 
@@ -205,10 +209,3 @@ def test_background_compilation_has_the_signatures_of_a_run_and_skips_the_parser
     monkeypatch.delattr("matcher.names.normalization.variants._write_variants")
     compile_later_stages()
     assert _fill_features.signatures == signatures
-
-
-def test_only_the_runtime_imports_numba():
-    sources = Path(matcher.__file__).parent.rglob("*.py")
-    pattern = re.compile(r"^\s*(import|from) numba\b", re.MULTILINE)
-    importers = {path.name for path in sources if pattern.search(path.read_text("utf-8"))}
-    assert importers == {"compiler.py", "jit.py", "lowering.py"}

@@ -155,7 +155,7 @@ def unpack_pairs(packed: IntArray) -> tuple[Int32Array, Int32Array]:
 def to_min_node_labels(labels: IntArray) -> Int32Array:
     """Convert any labeling to a min-node labeling. A node with label -1 becomes a singleton."""
     nodes = np.arange(len(labels), dtype=np.int32)
-    min_nodes = np.full(labels.max(initial=0) + 2, len(labels), np.int32)  # the extra slot is for label -1
+    min_nodes = np.full(labels.max(initial=0) + 2, len(labels), np.int32)  # the extra element is for label -1
     np.minimum.at(min_nodes, labels, nodes)
     return np.where(labels < 0, nodes, min_nodes[labels])
 

@@ -2,6 +2,9 @@
 
 Tokens and names are identified by these hashes, which are the same in every process and for any partition of the rows.
 Cluster ids derive from them, so changing the hash function changes the ids of every run without a previous result.
+
+A hash mixes in one UTF-8 byte at a time, by a multiplication and an xorshift. The table is two flat arrays, so kernels
+can read it and an index can save it. `find_indices` is the usual way to join two arrays of hashes.
 """
 
 from typing import NamedTuple
@@ -18,15 +21,14 @@ from matcher.runtime.arrays import (
     as_kernel_input,
     get_utf8_buffers,
 )
-from matcher.runtime.jit import kernel, kernel_helper
-from matcher.runtime.lowering import prefetch_element
+from matcher.runtime.jit import kernel, kernel_helper, prefetch_element
 
-HASH_SEED = -0x340D631B7BDDDCDB
+HASH_SEED = -0x340D631B7BDDDCDB  # the 64-bit FNV offset basis, as an int64
 _MULTIPLIER = -0x61C8864680B583EB  # 2**64 / golden ratio, as an int64
-_XORSHIFT_BITS = 29
-_DISCARDED_LOW_BITS = 7  # of a key, when its slot is chosen
+_XORSHIFT_BITS = 29  # about half a word: a product mixes its high bits best, so they are folded into the low ones
+_DISCARDED_LOW_BITS = 7  # of a key, when its slot is chosen; the low bits of a product are mixed least
 _EMPTY_SLOT = -1
-_PREFETCH_DISTANCE = 16  # in keys
+_PREFETCH_DISTANCE = 16  # in keys; about as many lookups as fit in the latency of one cache miss
 
 
 @kernel_helper
@@ -129,6 +131,11 @@ def lookup_keys(table: HashTable, keys: IntArray) -> Int32Array:
     return indices
 
 
+def find_indices(keys: IntArray, queries: IntArray) -> Int32Array:
+    """Return the index of the first occurrence in `keys` of each of `queries`, or -1: [7, 9], [9, 8] gives [1, -1]."""
+    return lookup_keys(build_hash_table(keys), queries)
+
+
 def find_first_occurrences(hashes: Int64Array) -> Int32Array:
     """Return for each hash the index of the first equal one. As codes, these are cheaper than `factorize_keys`."""
-    return lookup_keys(build_hash_table(hashes), hashes)
+    return find_indices(hashes, hashes)

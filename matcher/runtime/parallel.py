@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,11 +17,14 @@ from matcher.options import Settings
 from matcher.runtime.mapped_files import release_mapped_pages
 
 Result = TypeVar("Result")
-CHUNK_SIZE = 32_768
+CHUNK_SIZE = 32_768  # rows; enough to repay the Python overhead of a task, and few enough to balance the threads
 _MAX_SERIAL_ROW_COUNT = CHUNK_SIZE // 4
-_MIN_PROGRESS_ITEM_COUNT = 4
-_RELEASE_MEMORY_AFTER_SECONDS = 0.25
+_MIN_PROGRESS_ITEM_COUNT = 4  # a bar with fewer steps only flickers
+_RELEASE_MEMORY_AFTER_SECONDS = 0.25  # a shorter stage allocates too little to repay the system calls
 _CGROUP_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # cgroup v2, v1
+
+# Called on the thread that started the run, with a stage's name and the finished fraction of its current step.
+progress_listener: ContextVar[Callable[[str, float], object]] = ContextVar("progress_listener", default=lambda *_: None)
 
 
 def count_usable_cores() -> int:
@@ -56,6 +60,7 @@ class Workers:
     def measure_stage(self, name: str) -> Iterator[None]:
         """Add the duration of the block to `stage_seconds[name]`, and label progress bars with `name`."""
         self._stage_name = name
+        progress_listener.get()(name, 0.0)
         start_time = time.perf_counter()
         yield
         release_mapped_pages()
@@ -67,7 +72,7 @@ class Workers:
 
     def limit_for_rows(self, row_count: int) -> "Workers":
         """Return single-threaded workers if `row_count` is too small to repay starting threads."""
-        return self if row_count > _MAX_SERIAL_ROW_COUNT else Workers(stage_seconds=self.stage_seconds)
+        return self if row_count > _MAX_SERIAL_ROW_COUNT else replace(self, thread_count=1, show_progress=False)
 
     def map_chunks(
         self, function: Callable[[int, int], Result], row_count: int, chunk_size: int = CHUNK_SIZE
@@ -93,13 +98,38 @@ class Workers:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _track_progress(self, results: Iterable[Result], item_count: int) -> Iterable[Result]:
-        if not (self.show_progress and item_count >= _MIN_PROGRESS_ITEM_COUNT and _is_interactive()):
-            return results
+    def _track_progress(self, results: Iterable[Result], item_count: int) -> Iterator[Result]:
+        is_shown = self.show_progress and item_count >= _MIN_PROGRESS_ITEM_COUNT
+        with open_progress_bar(self._stage_name, item_count, is_shown) as advance:
+            for result in results:
+                advance(1)
+                yield result
+
+
+@contextmanager
+def open_progress_bar(label: str, total: int, is_shown: bool) -> Iterator[Callable[[int], None]]:
+    """Yield a function that adds finished items, for `progress_listener` and for a bar on a terminal or a notebook."""
+    bar = None
+    if is_shown and _is_interactive():
         from tqdm.auto import tqdm
 
-        bar_format = "{desc:10}{percentage:3.0f}% {bar} {remaining} left"
-        return tqdm(results, desc=self._stage_name, total=item_count, leave=False, bar_format=bar_format)
+        bar = tqdm(
+            desc=label, total=total, leave=False, bar_format="{desc:10}{percentage:3.0f}% {bar} {remaining} left"
+        )
+    finished_count = 0
+
+    def advance(item_count: int) -> None:
+        nonlocal finished_count
+        finished_count += item_count
+        progress_listener.get()(label, finished_count / total)
+        if bar is not None:
+            bar.update(item_count)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()
 
 
 def create_workers(settings: Settings) -> Workers:

@@ -1,7 +1,7 @@
 """A numba pipeline that compiles a kernel and its helpers as one unit.
 
-By default numba optimizes each helper and generates its machine code, and repeats both for every caller above it. This
-module relies on numba internals, like `jit`, which is its only importer.
+By default numba optimizes each helper and generates its machine code, and repeats both for every caller above it. Here
+a helper stays unoptimized LLVM IR, which is linked into each kernel that calls it and optimized there once.
 """
 
 import copy
@@ -16,7 +16,7 @@ from numba.core.datamodel import register_default
 from numba.core.datamodel.models import OpaqueModel
 from numba.core.typed_passes import NativeLowering
 
-from matcher.runtime.lowering import KernelLowering
+from matcher.runtime.jit.lowering import KernelLowering
 
 # These passes implement features that kernels do not use: closures, `with`, `raise`, array expressions, literal
 # containers and reference counts.

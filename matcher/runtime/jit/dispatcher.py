@@ -1,35 +1,25 @@
-"""Compile and cache kernels. Only this module, `compiler` and `lowering` import numba.
+"""Dispatch calls to kernels, and cache their machine code under a hash of its content.
 
-A kernel is a function over flat arrays. It releases the GIL and never allocates: the caller passes every buffer, which
-avoids the reference counting that would otherwise dominate both compile time and run time.
-
-Read-only and writable arrays share one compiled version, so numba does not reject a write to a read-only array.
-A kernel must write only to output and scratch buffers that its caller allocated.
-
-An array index must not be negative: it does not count from the end. `NUMBA_BOUNDSCHECK=1` checks every index.
-
-This module relies on numba internals. Run tests/test_runtime_jit.py before widening the range in pyproject.toml.
+numba's own cache is keyed by one source file, so it misses a change to a helper or constant in another. Here the key is
+a fingerprint of the kernel's bytecode and of everything that it reads. Read-only and writable arrays share one compiled
+version, so numba does not reject a write to a read-only array.
 """
 
 import contextlib
 import enum
 import functools
-import getpass
 import hashlib
 import inspect
-import logging
 import os
 import pickle
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
 import numpy as np
-import platformdirs
 from numba.core import serialize, types
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -37,55 +27,20 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher, OmittedArg
 from numba.core.registry import CPUDispatcher
 
-from matcher.runtime import compiler, lowering
-from matcher.runtime.compiler import KernelCompiler
+from matcher.runtime.jit import compiler, lowering
+from matcher.runtime.resources import find_cache_directory
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-_COMPILE_OPTIONS = {"nopython": True, "nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _VERSIONED_PACKAGES = ("numba", "numpy", "math")  # identified in a cache key by version, not by content
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 
-_first_compile_hooks: list[Callable[[], object]] = []
+
+def create_kernel(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    return _Kernel(function, targetoptions=options | {"nopython": True}, pipeline_class=compiler.KernelCompiler)
 
 
-def kernel(function: Function) -> Function:
-    """Compile, on first use, a function that Python calls. The machine code is cached on disk."""
-    return cast(Function, _Kernel(function, targetoptions=dict(_COMPILE_OPTIONS), pipeline_class=KernelCompiler))
-
-
-def kernel_helper(function: Function) -> Function:
-    """Compile a function that only kernels call. It is cached as part of each caller."""
-    return cast(
-        Function,
-        _KernelHelper(
-            function, targetoptions=_COMPILE_OPTIONS | {"no_cpython_wrapper": True}, pipeline_class=KernelCompiler
-        ),
-    )
-
-
-def set_first_compile_hook(hook: Callable[[], object]) -> None:
-    """Call `hook` at this process's first cache miss, before compilation starts."""
-    _first_compile_hooks[:] = [hook]
-
-
-@functools.cache
-def find_cache_directory() -> Path | None:
-    """Return the first writable candidate that this user owns. Cached kernels are code, so it must not be shared."""
-    for get_candidate in (
-        lambda: Path(os.environ["NUMBA_CACHE_DIR"], "company-matcher"),
-        lambda: platformdirs.user_cache_path("company-matcher", appauthor=False),
-        lambda: Path(tempfile.gettempdir(), f"company-matcher-{getpass.getuser()}"),
-    ):
-        try:
-            directory = get_candidate()
-            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=directory).close()
-        except (OSError, KeyError):
-            continue
-        if not hasattr(os, "geteuid") or directory.lstat().st_uid == os.geteuid():
-            return directory
-    return None
+def create_helper(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    options = options | {"nopython": True, "no_cpython_wrapper": True}
+    return _KernelHelper(function, targetoptions=options, pipeline_class=compiler.KernelCompiler)
 
 
 def compute_fingerprint(compiled_function: Any) -> str:
@@ -172,13 +127,6 @@ def _to_writable_type(numba_type: Any) -> Any:
     return numba_type
 
 
-@functools.cache
-def _report_first_compile() -> None:
-    logging.getLogger("matcher").warning("Compiling kernels for this machine. Later runs load them from a cache.")
-    for hook in _first_compile_hooks:
-        hook()
-
-
 class _ContentAddressedCache(NullCache):
     """One checksummed file for each kernel and signature, named by a hash of all that determines its machine code.
 
@@ -212,7 +160,6 @@ class _ContentAddressedCache(NullCache):
                 # LLVM aborts the process on corrupt object code, so verify it first.
                 if hashlib.sha256(payload).digest() == content[:_CHECKSUM_SIZE]:
                     return CompileResult._rebuild(target_context, *pickle.loads(payload))
-        _report_first_compile()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
