@@ -4,9 +4,11 @@ The library names Python parameters. The command renders the same messages with 
 """
 
 import difflib
+import functools
+import inspect
 import numbers
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 
 class Parameter(NamedTuple):
@@ -106,6 +108,21 @@ def validate_keywords(keywords: Iterable[str], valid_keywords: Collection[str]) 
             messages.append(f"Unknown keyword {keyword!r}. {hint}")
     if messages:
         raise MatcherError(join_messages(messages))
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def check_keywords(function: Function) -> Function:
+    """Make `function` raise MatcherError, with a suggestion, for a keyword that it does not take."""
+    valid_keywords = inspect.signature(function).parameters.keys() - {"self"}
+
+    @functools.wraps(function)
+    def call_checked(*arguments: Any, **keywords: Any) -> Any:
+        validate_keywords(keywords, valid_keywords)
+        return function(*arguments, **keywords)
+
+    return cast(Function, call_checked)
 
 
 def validate_all(*checks: Callable[[], object]) -> None:

@@ -1,10 +1,12 @@
-"""The options of each job, and their defaults. `matcher --help` imports this module, so it imports no heavy library."""
+"""The options of each job, and their defaults. See `settings` for what a declaration provides.
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass, fields
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+`matcher --help` imports this module, so it imports no heavy library.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from matcher.errors import (
     MIN_THRESHOLD,
@@ -12,81 +14,27 @@ from matcher.errors import (
     Parameter,
     validate_all,
     validate_choice,
-    validate_keywords,
+    validate_decimal_mark,
+    validate_fraction,
     validate_positive_int,
+    validate_threshold,
 )
+from matcher.settings import IDF_SCHEMES as IDF_SCHEMES
+from matcher.settings import TF_SCHEMES as TF_SCHEMES
+from matcher.settings import Options, option
+from matcher.settings import Settings as Settings
+from matcher.settings import build_settings as build_settings
 
-TF_SCHEMES = ("count", "binary", "relative", "max", "log")
-IDF_SCHEMES = ("none", "ratio", "one-plus-log", "log-ratio-plus-one", "smooth")
-SYNONYM_MEASURES = ("jaro-winkler", "smith-waterman", "none")
+if TYPE_CHECKING:
+    from matcher.io.input_table import DecisionTables, TableOrPath
+    from matcher.scoring.adapted_model import ModelLike
+
 DEDUPE_THRESHOLD = 0.5
 LINK_THRESHOLD = 0.5
 PAIRS_THRESHOLD = MIN_THRESHOLD
 MAX_CHANGE = 0.25  # the fraction of the previous rows that may be gone or renamed
 MAX_REVIEW_PAIRS = 5000  # default size of a review table
 MAX_TOP_K = 20  # also the number of entities stored for one query record
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """How names are normalized and weighted. The Python functions take these fields as keywords.
-
-    Args:
-        rules: Path of a TOML file that extends, overrides or disables built-in rules.
-        shipped_rules: If False, no built-in rule is loaded.
-        priors: If False, tokens are weighted by the input alone, without the built-in word frequencies.
-        keep_legal_forms: If True, legal forms remain among a name's tokens.
-        keep_sites: If True, store numbers and other site designators remain in a name. `level="site"` implies it.
-        tf: Term frequency scheme of the cosine similarity used for blocking; one of `TF_SCHEMES`.
-        idf: Inverse document frequency scheme of that similarity; one of `IDF_SCHEMES`.
-        synonym_measure: The string similarity used to learn abbreviations and misspellings, or "none" to learn
-            neither those nor affixes.
-        threads: Thread count. Defaults to the cores available to the process, and never changes a result.
-        progress: If False, no progress bar is shown.
-
-    Raises:
-        MatcherError: If any value is invalid. The message lists all of them.
-    """
-
-    rules: str | Path | None = None
-    shipped_rules: bool = True
-    priors: bool = True
-    keep_legal_forms: bool = False
-    keep_sites: bool = False
-    tf: str = "binary"
-    idf: str = "smooth"
-    synonym_measure: str = "jaro-winkler"
-    threads: int | None = None
-    progress: bool = True
-
-    @property
-    def learns_affixes(self) -> bool:
-        return self.synonym_measure != "none"
-
-    def __post_init__(self) -> None:
-        validate_all(
-            lambda: validate_choice("tf", self.tf, TF_SCHEMES),
-            lambda: validate_choice("idf", self.idf, IDF_SCHEMES),
-            lambda: validate_choice("synonym_measure", self.synonym_measure, SYNONYM_MEASURES),
-            lambda: validate_positive_int("threads", self.threads),
-        )
-
-
-def build_settings(keywords: Mapping[str, Any], other_keywords: Collection[str] = ()) -> Settings:
-    """Build `Settings` from a function's `**keywords`.
-
-    Args:
-        keywords: Values by field name.
-        other_keywords: The function's other parameters, which are suggested for a misspelled keyword too.
-
-    Raises:
-        MatcherError: If a keyword is unknown or a value is invalid.
-    """
-    field_names = [field.name for field in fields(Settings)]
-    validate_keywords(keywords, [*field_names, *other_keywords])
-    return Settings(**{name: value for name, value in keywords.items() if name in field_names})
-
-
 # The public names in `fields.types.FIELD_TYPES`. A test keeps the two equal.
 FIELD_TYPE_NAMES = (
     "identifier",
@@ -167,3 +115,236 @@ def _parse_column_specs(argument: Any) -> tuple[ColumnSpec, ...]:
     is_collection = isinstance(argument, Iterable) and not isinstance(argument, str | bytes | ColumnSpec)
     entries = argument if is_collection else [argument]
     return tuple(entry if isinstance(entry, ColumnSpec) else ColumnSpec(entry) for entry in entries)
+
+
+Columns: TypeAlias = Hashable | Sequence[Hashable] | Mapping[Any, str | None]
+
+
+def list_values(value: Any) -> list[Any]:
+    """Return the values of a repeatable option, which may be given as one value or None."""
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+@dataclass(frozen=True, eq=False)
+class NameOptions(Options):
+    """What every job needs to know about its input."""
+
+    name: Hashable | None = option(
+        None, "The column of company names, if it cannot be inferred.", "Main", "COLUMN", is_positional=True
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class SuggestOptions(Settings, NameOptions):
+    """The options of `suggest_rules`."""
+
+
+@dataclass(frozen=True, eq=False)
+class NormalizeOptions(Settings, NameOptions):
+    """The options of `normalize`."""
+
+
+@dataclass(frozen=True, eq=False)
+class EncodingOptions(Settings):
+    """How rows become records."""
+
+    compare: Columns = option(
+        (),
+        "A column to compare besides the name. In a link, write QUERY_COLUMN=COLUMN if its names differ. "
+        f"KIND is inferred, or one of {', '.join(FIELD_TYPE_NAMES)}.",
+        "Main",
+        "COLUMN[:KIND]",
+        is_repeatable=True,
+    )
+    level: str = option("company", "Whether a company's locations are one entity or several.", "Match", "NAME", LEVELS)
+    within: Columns = option(
+        None, "Match only rows that are equal in this column.", "Match", "COLUMN", is_repeatable=True
+    )
+
+    def _list_checks(self) -> list[Callable[[], object]]:
+        return [*super()._list_checks(), lambda: self.level in LEVELS and self.comparison]
+
+    @cached_property
+    def settings(self) -> Settings:
+        return replace(super().settings, keep_sites=self.keep_sites or self.is_site_level)
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return Comparison(self.compare, self.level, self.within)
+
+    @property
+    def is_site_level(self) -> bool:
+        return self.level == "site"
+
+    def describe(self) -> dict[str, Any]:
+        columns = {
+            keyword: [str(column) if type_name is None else f"{column}:{type_name}" for column, type_name in specs]
+            for keyword, specs in (("compare", self.comparison.compare), ("within", self.comparison.within))
+        }
+        return super().describe() | columns | {"keep_sites": self.settings.keep_sites}
+
+
+@dataclass(frozen=True, eq=False)
+class MatchOptions(EncodingOptions):
+    """What determines the score of two records."""
+
+    model: "ModelLike | None" = option(None, "Score with this result of train.", "Match", "FILE")
+
+
+@dataclass(frozen=True, eq=False)
+class RowOptions(NameOptions):
+    """What every job that scores rows takes."""
+
+    id: Hashable | None = option(
+        None, "A column with a key for each row, unique in its source. It never affects a score.", "Main", "COLUMN"
+    )
+    threshold: float = option(
+        DEDUPE_THRESHOLD,
+        "The probability at which rows match. A higher one gives fewer wrong matches.",
+        "Main",
+        "SCORE",
+    )
+
+    def _list_checks(self) -> list[Callable[[], object]]:
+        return [*super()._list_checks(), lambda: validate_threshold(self.threshold)]
+
+
+@dataclass(frozen=True, eq=False)
+class ResolutionOptions(RowOptions):
+    """What both `dedupe` and `link` take, to turn scores into a result."""
+
+    decisions: "DecisionTables" = option(
+        None, "Apply a completed review table, or a list of aliases.", "Review", "FILE", is_repeatable=True
+    )
+    groups: bool = option(False, "Add each row's corporate group.", "Groups and totals", is_local=True)
+    parents: "TableOrPath | None" = option(
+        None,
+        "A table with the columns name and parent. It implies `groups`.",
+        "Groups and totals",
+        "FILE",
+        is_local=True,
+    )
+
+    @property
+    def has_groups(self) -> bool:
+        return self.groups or self.parents is not None
+
+
+@dataclass(frozen=True, eq=False)
+class ListOptions(MatchOptions, RowOptions):
+    """What every job takes that compares the rows of one list with each other."""
+
+    rename: Mapping[Any, Hashable] | None = option(
+        None, "Rename a column in each input that has it.", "Several inputs", "OLD=NEW", is_repeatable=True
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class PairsOptions(ListOptions):
+    """The options of `pairs`."""
+
+    threshold: float = option(PAIRS_THRESHOLD, "The lowest probability to list.", "Main", "SCORE")
+
+
+@dataclass(frozen=True, eq=False)
+class DedupeOptions(ResolutionOptions, ListOptions):
+    """The options of `dedupe` and `Matches`."""
+
+    distinct: str | Sequence[str] = option(
+        (), "Never merge two rows of this source.", "Several inputs", "SOURCE", is_repeatable=True
+    )
+    amount: Hashable | None = option(
+        None, "A column of money or counts, to sum and to rank by.", "Groups and totals", "COLUMN", is_local=True
+    )
+    decimal: str | None = option(
+        None, "The decimal mark of `amount` and `keep`, if both fit.", "Groups and totals", ".|,", is_local=True
+    )
+    previous: "TableOrPath | None" = option(
+        None, "Keep the cluster ids and canonical names of this previous result.", "Repeated runs", "FILE"
+    )
+    append: bool = option(
+        False,
+        "The input has only new or changed rows; keep the rows of `previous` too.",
+        "Repeated runs",
+        is_local=True,
+    )
+    max_change: float = option(
+        MAX_CHANGE, "Refuse the input if more of the previous rows are gone or renamed.", "Repeated runs", "FRACTION"
+    )
+    keep: str | None = option(
+        None, "Which row of a cluster survives. By default, the most complete.", "Golden list", "COLUMN:max|min"
+    )
+    fill: Columns = option(
+        (),
+        "In the golden list, fill a blank in this column from another row of the cluster.",
+        "Golden list",
+        "COLUMN",
+        is_repeatable=True,
+        is_local=True,
+    )
+
+    def _list_checks(self) -> list[Callable[[], object]]:
+        return [
+            *super()._list_checks(),
+            lambda: validate_fraction("max_change", self.max_change),
+            lambda: validate_decimal_mark(self.decimal),
+            self._validate_append,
+        ]
+
+    def _validate_append(self) -> None:
+        if self.append and self.previous is None:
+            raise MatcherError(Parameter("append", True), " adds rows to the result in ", Parameter("previous"), ".")
+
+
+@dataclass(frozen=True, eq=False)
+class ExplainOptions(MatchOptions, RowOptions):
+    """The options of `explain`."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrainOptions(EncodingOptions, NameOptions):
+    """The options of `train`."""
+
+    id: Hashable | None = option(None, "The column of keys that `decisions` refers to.", "Main", "COLUMN")
+    rename: Mapping[Any, Hashable] | None = option(None, *ListOptions.get_specs()["rename"])
+    decisions: "DecisionTables" = option(
+        None, "Learn from a completed review table.", "Main", "FILE", is_repeatable=True
+    )
+    truth: Hashable | None = option(
+        None, "Learn from a column that identifies the company, where it is filled.", "Main", "COLUMN"
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class FitOptions(MatchOptions):
+    """How a reference is fitted. A saved index keeps these."""
+
+
+@dataclass(frozen=True, eq=False)
+class ReferenceOptions(FitOptions, NameOptions):
+    """The options of `Reference`, `index` and `serve`."""
+
+    id: Hashable | None = option(None, "The column of entity ids. Rows with one id are one entity.", "Main", "COLUMN")
+
+
+@dataclass(frozen=True, eq=False)
+class QueryOptions(ResolutionOptions):
+    """The options of `Reference.score` and `Reference.link`."""
+
+    top: int | None = option(None, "List this many candidates for each query, matched or not.", "Match", "N")
+    one_to_one: bool = option(False, "Assign each entity of the reference to at most one query.", "Match")
+
+    def _list_checks(self) -> list[Callable[[], object]]:
+        return [*super()._list_checks(), lambda: validate_positive_int("top", self.top, MAX_TOP_K)]
+
+
+@dataclass(frozen=True, eq=False)
+class LinkOptions(QueryOptions, FitOptions):
+    """The options of `link`."""
+
+    ref_name: Hashable | None = option(
+        None, "The reference's column of names, if it cannot be inferred and is not `name`.", "Main", "COLUMN"
+    )
+    ref_id: Hashable | None = option(
+        None, "The reference's column of ids. Rows with one id are one entity.", "Main", "COLUMN"
+    )

@@ -125,7 +125,7 @@ def test_aborted_run_preserves_the_previous_output(error, expected_status, expec
         raise error
 
     Path("out.csv").write_text("previous")
-    monkeypatch.setattr("matcher.api.dedupe_run.score_list", raise_error)
+    monkeypatch.setattr("matcher.resolution.dedupe.score_list", raise_error)
     assert run_command(["dedupe", VENDORS, "-o", "out.csv"]) == expected_status
     assert expected_message in capsys.readouterr().err and Path("out.csv").read_text() == "previous"
 
@@ -290,7 +290,7 @@ def test_warnings_name_flags_on_stderr_and_in_the_summary_and_report(monkeypatch
     class MatchesWithWarning(matcher.Matches):
         def __init__(self, *arguments, **keywords):
             super().__init__(*arguments, **keywords)
-            self.warnings.append(Message("Use ", Parameter("priors", False), "."))
+            self.run.input_warnings.append(Message("Use ", Parameter("priors", False), "."))
             logging.getLogger("matcher.review").warning(self.warnings[-1])
 
     monkeypatch.setattr(matcher, "Matches", MatchesWithWarning)

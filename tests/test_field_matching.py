@@ -257,7 +257,7 @@ def test_notes_and_reasons_describe_the_compared_columns():
 def test_a_run_without_compared_columns_does_not_import_field_types():
     code = "import sys, matcher; matcher.dedupe(['a b']); print(*sorted(m for m in sys.modules if '.fields.' in m))"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert loaded.split() == ["matcher.fields.columns", "matcher.fields.columns", "matcher.options"]
+    assert loaded.split() == ["matcher.fields.columns", "matcher.fields.table_encoder"]
 
 
 def test_contractors_do_not_merge_on_a_client_in_the_alias_column():

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import matcher
-from matcher.api.run import ReviewPairs
 from matcher.report import render, row_data
+from matcher.resolution.run import ReviewPairs
 from matcher.scoring.scale import SCORE_SCALE
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -51,7 +51,7 @@ def build_frame(names=NAMES):
 def render_questions(row_pairs, frame=None, title="vendors.csv", **options):
     """Render a real run that asks about `row_pairs`, so that the tests do not depend on the model's scores."""
     matches = matcher.Matches(build_frame() if frame is None else frame, "name", **{"id": "id"} | options)
-    run = matches._run
+    run = matches.run
     left, right = np.array(row_pairs, int).reshape(-1, 2).T
     ids = matches.dedupe()["cluster_id"].to_numpy()
     scores = np.full(len(left), int(0.55 * SCORE_SCALE))

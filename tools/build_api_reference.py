@@ -7,6 +7,9 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
+from matcher.api.scored_result import ScoredResult
+from matcher.settings import Settings, insert_descriptions
+
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "api.md"
 MODULES = ("matcher", "matcher.read", "matcher.write", "matcher.spark", "matcher.terms")
 RESULT_CLASSES = {"matcher": ("api.links.Links", "api.evaluation.Evaluation", "settings.Settings")}
@@ -32,10 +35,20 @@ def format_signature(name: str, function: object) -> str:
 
 def format_docstring(value: object) -> str:
     """Turn the indented sections of a Google-style docstring into lists."""
-    text = re.sub(r"\n {8,}", " ", inspect.cleandoc(value.__doc__ or ""))
+    docstring = value.__doc__ or ""
+    if value is Settings:
+        docstring = insert_descriptions(docstring + "\n\n    Args:\n        {options}", Settings)
+    text = re.sub(r"\n {8,}", " ", inspect.cleandoc(docstring))
     text = re.sub(r"(?m)^ {4}([*\w]+): ", r"- `\1`: ", text)
     text = re.sub(r"(?m)^(Returns:)\n {4}", r"\1 ", text)
     return re.sub(r"(?m)^ {4}", "", re.sub(r"(?m)^(\w+:)\n-", r"\1\n\n-", text))
+
+
+def list_methods(value: object) -> Iterator[tuple[str, object]]:
+    """Yield a class's attributes, and those that `Matches` and `Links` share."""
+    for base in getattr(value, "__mro__", ()):
+        if base in (value, ScoredResult):
+            yield from vars(base).items()
 
 
 def describe_member(name: str, value: object) -> Iterator[str]:
@@ -43,7 +56,7 @@ def describe_member(name: str, value: object) -> Iterator[str]:
     if inspect.isfunction(value) or inspect.isfunction(getattr(value, "__init__", None)) and "Args:" in value.__doc__:
         yield format_signature(name, value)
     yield format_docstring(value)
-    for method_name, method in vars(value).items() if inspect.isclass(value) else ():
+    for method_name, method in list_methods(value):
         if not method_name.startswith("_") and callable(getattr(value, method_name)) and method.__doc__:
             yield f"#### {name}.{method_name}"
             yield format_signature(method_name, getattr(value, method_name))

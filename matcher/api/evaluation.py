@@ -10,11 +10,10 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from matcher.api.training.metrics import compute_bcubed_inclusive, compute_pair_accuracy, count_cluster_sizes
-from matcher.errors import MatcherError, Parameter
+from matcher.errors import MatcherError, Parameter, check_keywords
 from matcher.io.tables.column_lookup import find_column, find_name_column
 from matcher.io.tables.conversion import is_table, to_frame, to_strings
 from matcher.io.tables.formatting import wrap_notebook_html
-from matcher.match_options import check_keywords
 
 _MAX_DISPLAYED_ERRORS = 10
 
@@ -70,7 +69,7 @@ class Evaluation:
         return wrap_notebook_html(sections)
 
 
-@check_keywords()
+@check_keywords
 def evaluate(
     result: pd.DataFrame, truth: Hashable, *, found: Hashable | None = None, name: Hashable | None = None
 ) -> Evaluation:

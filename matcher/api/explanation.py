@@ -11,11 +11,10 @@ import pyarrow as pa
 
 from matcher.api.matches import Matches
 from matcher.blocking.name_candidates import compute_name_cosines
-from matcher.errors import MatcherError, Parameter, validate_threshold
+from matcher.errors import MatcherError, Parameter, validate_keywords
 from matcher.io.tables.column_lookup import find_column, find_name_column
 from matcher.io.tables.conversion import TableLike, to_frame, to_strings
 from matcher.io.tables.formatting import wrap_notebook_html
-from matcher.match_options import SETTINGS_KEYWORDS, check_keywords
 from matcher.names.encoder import EncodedNames
 from matcher.names.features.definitions import FEATURE_GROUPS, FEATURES
 from matcher.names.features.pair_buffer import MATCH_LABELS
@@ -23,10 +22,9 @@ from matcher.names.normalization.trace import describe_applied_rules
 from matcher.names.vocabulary.spelling_index import compute_string_measures
 from matcher.names.vocabulary.tfidf import compute_tfidf_vectors
 from matcher.names.vocabulary.weighting import SparseRows
-from matcher.options import DEDUPE_THRESHOLD
+from matcher.options import ExplainOptions
 from matcher.runtime.arrays import IntArray
 from matcher.runtime.parallel import create_workers
-from matcher.scoring.adapted_model import ModelLike
 from matcher.scoring.name_scorer import (
     DESCRIPTIONS,
     BestVariantPairs,
@@ -36,7 +34,6 @@ from matcher.scoring.name_scorer import (
     sum_by_group,
 )
 from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_scores
-from matcher.scoring.stages import get_name_scorer
 
 _SectionBody = pd.DataFrame | list[str]
 _EVIDENCE_COLUMNS = ["kind", "meaning", "value", "adds"]
@@ -105,21 +102,14 @@ def _format_html(body: _SectionBody) -> str:
     return "<br>".join(map(escape, body)) if isinstance(body, list) else body.to_html(index=False, na_rep="")
 
 
-@check_keywords(*SETTINGS_KEYWORDS)
 def explain(
     a: str | None = None,
     b: str | None = None,
     among: TableLike | None = None,
     name: Hashable | None = None,
     *,
-    id: Hashable | None = None,
     rows: Sequence[Any] | None = None,
-    compare: Any = (),
-    level: str = "company",
-    within: Any = None,
-    threshold: float = DEDUPE_THRESHOLD,
-    model: ModelLike | None = None,
-    **settings: Any,
+    **keywords: Any,
 ) -> Explanation:
     """Show how two names, or two rows of a list, are normalized and scored, and whether `dedupe` merges them.
 
@@ -128,14 +118,9 @@ def explain(
         b: The right name.
         among: The list that the names or rows are from. Scores depend on it, so pass it to reproduce a run.
         name: The column of names in `among`, if it cannot be inferred.
-        id: The column of `among` that `rows` refers to.
         rows: The ids of two rows of `among`, in place of `a` and `b`.
-        compare: With `rows`, the columns to compare, as for `Matches`.
-        level: "company" or "site", as for `Matches`.
-        within: With `rows`, the columns in which rows must be equal, as for `Matches`.
-        threshold: The probability at which rows match.
-        model: A result of `train`, or the path of its file. The default is the built-in model.
-        settings: The fields of `matcher.options.Settings`.
+        keywords: Those of `Matches` that affect a score, and `threshold`. `id` is the column that `rows` refers to.
+            `compare` and `within` need `rows`.
 
     Returns:
         An `Explanation`, which prints as text and displays as HTML.
@@ -143,8 +128,9 @@ def explain(
     Raises:
         MatcherError: If neither two names nor two existing rows are given, or a keyword or a column is invalid.
     """
-    validate_threshold(threshold)
-    keywords = {"level": level, "model": model, **settings}
+    validate_keywords(keywords, ["a", "b", "among", "rows", *ExplainOptions.get_specs()])
+    options = ExplainOptions(**keywords)
+    id, threshold = options.id, options.threshold
     if rows is not None:
         if a is not None or among is None or id is None or isinstance(rows, str) or len(rows) != 2:
             raise MatcherError(
@@ -157,12 +143,13 @@ def explain(
             )
         frame = to_frame(among)
         row_indices = _find_rows(frame, id, rows)
-        matches = Matches(frame, name, id=id, compare=compare, within=within, **keywords)
+        matches = Matches(frame, name, **keywords)
         return _explain_rows(matches, row_indices, threshold)
     if a is None and b is None:
         raise MatcherError("Give two names, or the ids of two rows with ", Parameter("rows"), ".")
-    if compare or within:
+    if options.comparison.columns:
         raise MatcherError("Two names have no other columns to compare. Select two rows with ", Parameter("rows"), ".")
+    keywords.pop("id", None)
     corpus = [to_strings(pd.Series([a, b], dtype=object))]
     if among is not None:
         frame = to_frame(among)
@@ -202,19 +189,27 @@ def _explain_rows(matches: Matches, rows: IntArray, threshold: float) -> Explana
     order = slice(None, None, -1 if records[0] > records[1] else 1)
     record_pair = (records[order][:1], records[order][1:])
     scorer = scored_list.scorer
-    name_scorer = get_name_scorer(scorer)
-    names = records if isinstance(scorer, NameScorer) else scorer.left.name_indices[0, records]
+    name_scorer = scorer.name_scorer
+    names = scored_list.table.get_name_indices(records)
     name_pair = (names[order][:1], names[order][1:])
     scored = name_scorer.score_with_features(*name_pair)
     evidence = _build_evidence_table(encoded, name_scorer, scored)
     log_odds = scored.log_odds
-    if scorer is not name_scorer and records[0] != records[1]:
-        log_odds = scorer.compute_log_odds(*record_pair)
-        description = scored_list.describe_pairs(*record_pair)[0]
-        description = description.removeprefix(describe_differences(name_scorer, *name_pair)[0]).strip("; ")
-        meaning = f"the other columns: {description or 'no compared value is in both rows'}"
-        term = ("columns", meaning, 1.0, float(log_odds[0] - scored.log_odds[0]))
-        evidence = pd.concat([evidence, pd.DataFrame([term], columns=_EVIDENCE_COLUMNS)], ignore_index=True)
+    if records[0] != records[1]:
+        terms = []
+        if scorer.record_scorer is not None:
+            added = scorer.record_scorer.compute_log_odds(*record_pair)[0] - scored.log_odds[0]
+            description = scorer.describe_records(*record_pair)[0]
+            description = description.removeprefix(describe_differences(name_scorer, *name_pair)[0]).strip("; ")
+            meaning = f"the other columns: {description or 'no compared value is in both rows'}"
+            terms.append(("columns", meaning, 1.0, float(added)))
+        keys = scorer.get_keys(*record_pair)
+        for stage in scorer.evidence:
+            if meaning := stage.describe_pairs(*keys)[0]:
+                terms.append((stage.label, meaning, 1.0, float(stage.compute_log_odds(*keys)[0])))
+        if terms:
+            evidence = pd.concat([evidence, pd.DataFrame(terms, columns=_EVIDENCE_COLUMNS)], ignore_index=True)
+            log_odds = scorer.compute_log_odds(*record_pair)
     score = SCORE_SCALE if records[0] == records[1] else int(to_fixed_point_scores(log_odds)[0])
     is_match, outcome = _describe_outcome(matches, rows, record_pair, score, threshold)
 
@@ -249,7 +244,7 @@ def _describe_outcome(
     matches: Matches, rows: IntArray, records: tuple[IntArray, IntArray], score: int, threshold: float
 ) -> tuple[bool, str]:
     """Return whether the run merges the two rows, and the reason if their score alone suggests otherwise."""
-    clusters = matches._run.get_clusters(threshold)
+    clusters = matches.run.get_clusters(threshold)
     left_label, right_label = clusters.label_of_row[rows]
     is_merged = bool(left_label == right_label)
     if is_merged == (score >= clusters.fixed_point_threshold):

@@ -1,29 +1,26 @@
 """Show the normalized form of names."""
 
-from collections.abc import Hashable
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
 from matcher.io.tables.column_lookup import find_name_column
 from matcher.io.tables.conversion import TableLike, from_frame, get_table_library, to_frame, to_strings
-from matcher.match_options import SETTINGS_KEYWORDS, build_options, check_keywords
 from matcher.names.normalization.normalizer import normalize_rows
 from matcher.names.normalization.rule_compiler import load_rules
+from matcher.options import NormalizeOptions
 from matcher.runtime.arrays import take_or_default, take_or_null, to_string_array
 from matcher.runtime.parallel import create_workers
+from matcher.settings import expand_options
 
 
-@check_keywords(*SETTINGS_KEYWORDS)
-def normalize(names: TableLike, name: Hashable | None = None, **settings: Any) -> pd.DataFrame:
+@expand_options(NormalizeOptions)
+def normalize(names: TableLike, options: NormalizeOptions) -> pd.DataFrame:
     """Normalize names. Only the rules apply, so a name gives the same result in any list.
 
     Args:
         names: A DataFrame, a Series, a list of names or one name.
-        name: The column of names, if it cannot be inferred.
-        settings: The fields of `matcher.options.Settings`.
+        {options}
 
     Returns:
         Each `name`, its `tokens` as a list and as one `normalized` string, and its `legal_form`. A blank or a
@@ -32,9 +29,8 @@ def normalize(names: TableLike, name: Hashable | None = None, **settings: Any) -
     Raises:
         MatcherError: If a keyword, the column or the rule file is invalid.
     """
-    options = build_options(settings)
     frame = to_frame([names] if isinstance(names, str) else names)
-    raw_names = to_strings(frame[find_name_column(frame, name)])
+    raw_names = to_strings(frame[find_name_column(frame, options.name)])
     rules = load_rules(options.settings)
     normalized = normalize_rows(raw_names, rules, create_workers(options.settings))
     main_variants = take_or_default(normalized.names.offsets, normalized.name_indices, -1)

@@ -1,18 +1,21 @@
 """What `Matches` and `Links` share: messages, the review table and the summary."""
 
+import copy
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
 import pandas as pd
 
 import matcher
-from matcher.api.run import Run
-from matcher.errors import Diagnostic, validate_positive_int
+from matcher.errors import Diagnostic, check_keywords, validate_positive_int, validate_threshold
+from matcher.io.input_table import DecisionTables
 from matcher.io.tables.conversion import from_frame
+from matcher.options import MAX_REVIEW_PAIRS
 from matcher.resolution.review.table import build_review_table
+from matcher.resolution.run import Run
 
-RunType = TypeVar("RunType", bound=Run)
+RunType = TypeVar("RunType", bound=Run[Any])
 Method = TypeVar("Method", bound=Callable[..., pd.DataFrame])
 _SECONDS_DECIMALS = 3
 
@@ -24,32 +27,55 @@ def return_input_type(method: Method) -> Method:
     def call_and_convert(self: "ScoredResult[Any]", *arguments: Any, **keywords: Any) -> Any:
         return from_frame(method(self, *arguments, **keywords), self._table_library)
 
-    return cast(Method, call_and_convert)
+    return check_keywords(cast(Method, call_and_convert))
 
 
 class ScoredResult(Generic[RunType]):
     def __init__(self, run: RunType, table_library: str | None) -> None:
-        self._run = run
+        self.run = run
         self._table_library = table_library
 
     @property
     def notes(self) -> list[str]:
         """Messages about how the run went."""
-        return self._run.notes
+        return self.run.notes
 
     @property
     def warnings(self) -> list[str]:
         """Messages about decisions or previous rows that could not be used as given."""
-        return self._run.warnings
+        return self.run.warnings
 
     @property
     def stage_seconds(self) -> dict[str, float]:
         """The time spent in each stage so far."""
-        return self._run.stage_seconds
+        return self.run.stage_seconds
 
-    def _build_review_table(self, threshold: float, limit: int | None) -> pd.DataFrame:
+    def with_decisions(self, decisions: DecisionTables) -> Self:
+        """Return a copy with `decisions` in place of the earlier ones. Nothing is scored again."""
+        result = copy.copy(self)
+        result.run = self.run.with_decisions(decisions)
+        return result
+
+    @return_input_type
+    def review(self, threshold: float | None = None, *, limit: int | None = MAX_REVIEW_PAIRS) -> pd.DataFrame:
+        """List the uncertain pairs that have no decision.
+
+        Args:
+            limit: The maximum number of pairs, or None for all.
+
+        Returns:
+            One row per pair, most useful first, with an empty `decision` column. In a link, the query is on the left.
+        """
         validate_positive_int("limit", limit)
-        return build_review_table(*self._run.select_review_pairs(threshold, limit))
+        return build_review_table(*self.run.select_review_pairs(self._get_threshold(threshold), limit))
+
+    @check_keywords
+    def count_doubtful(self, threshold: float | None = None) -> int:
+        """Return the number of pairs that `review` would list with no limit."""
+        return self.run.count_review_pairs(self._get_threshold(threshold))
+
+    def _get_threshold(self, threshold: float | None) -> float:
+        return validate_threshold(self.run.options.threshold if threshold is None else threshold)
 
     def _render_report(self, data: dict[str, Any], title: str, format_note: Callable[[str], str]) -> str:
         from matcher.report import render_page
@@ -60,7 +86,7 @@ class ScoredResult(Generic[RunType]):
     def _build_summary(
         self, counts: dict[str, Any], options: dict[str, Any], change_counts: dict[str, int] | None = None
     ) -> dict[str, Any]:
-        decision_counts = self._run.decision_counts
+        decision_counts = self.run.decision_counts
         return {
             "version": matcher.__version__,
             **counts,

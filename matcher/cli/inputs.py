@@ -4,9 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import click
 import pandas as pd
-from click.core import ParameterSource
 
 from matcher.api.reference import Reference
 from matcher.api.storage.index_directory import is_index_directory
@@ -70,20 +68,14 @@ def open_reference(
     """Load or fit the reference.
 
     Args:
-        keywords: Of `Reference`. For an index, only those that the user gave replace the saved ones.
+        keywords: Of `Reference`, as the user gave them. They replace those that an index has saved.
         queries: In link, the query table and its name column. The reference's options then start with "ref_".
     """
     options = command_io.options
     prefix = "" if queries is None else REFERENCE_PREFIX
     name, id_column = options[f"{prefix}name"], options[f"{prefix}id"]
     if is_index_directory(options["reference"]):
-        context = click.get_current_context()
-        overrides = {
-            keyword: value
-            for keyword, value in keywords.items()
-            if keyword == "progress" or context.get_parameter_source(keyword) != ParameterSource.DEFAULT
-        }
-        reference = Reference.load(options["reference"], name, id=id_column, **overrides)
+        reference = Reference.load(options["reference"], name, id=id_column, **keywords)
         if queries is not None:
             command_io.validate_result_size(queries[0], reference.frame)
         return reference

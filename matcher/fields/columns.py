@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from matcher.errors import MatcherError, Parameter
+from matcher.io.sources import CombinedInput
 from matcher.io.tables.column_lookup import find_column, find_id_column, find_name_column, normalize_column_name
 from matcher.io.tables.conversion import to_strings
-from matcher.io.tables.row_keys import KeyedTable, hash_columns
+from matcher.io.tables.row_keys import KeyedTable, hash_columns, validate_ids
 from matcher.options import FIELD_TYPE_NAMES, ColumnSpec, Comparison, validate_column_spec
 from matcher.runtime.arrays import Int64Array
 
@@ -141,6 +142,17 @@ def build_keyed_table(
     return PartitionedTable(
         frame, name_column, id_column, get_column_names(list(columns)), partition_columns, source_column=source_column
     )
+
+
+def build_list_table(
+    inputs: CombinedInput, id_column: Hashable | None, comparison: Comparison
+) -> tuple[PartitionedTable, list[ResolvedColumn]]:
+    """Return the keyed table and the compared columns of a list to dedupe. Raises MatcherError for a repeated id."""
+    id_column = None if id_column is None else inputs.require_column(id_column, "id")
+    columns = resolve_columns(inputs.frame, comparison, is_linking=False, name_column=inputs.name_column)
+    table = build_keyed_table(inputs.frame, inputs.name_column, id_column, columns, inputs.source_column)
+    validate_ids(table)
+    return table, columns
 
 
 def choose_reference_name(reference: pd.DataFrame, name: Hashable | None, ref_name: Hashable | None) -> Hashable | None:

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from matcher.fields.columns import ResolvedColumn
 from matcher.io.tables.conversion import to_strings
-from matcher.match_options import MatchOptions
 from matcher.names.encoder import EncodedNames, fit_transform_names
+from matcher.options import EncodingOptions
 from matcher.runtime.arrays import Int64Array, IntArray
 from matcher.runtime.parallel import Workers
 
@@ -37,6 +37,10 @@ class EncodedTable:
         """Each record's content hash, in ascending order."""
         return self.names.names.hashes if self.records is None else self.records.records.keys
 
+    def get_name_indices(self, records: IntArray) -> IntArray:
+        """Return the index of each record's main name."""
+        return records if self.records is None else self.records.records.name_indices[0, records]
+
     @property
     def notes(self) -> list[str]:
         return [] if self.records is None else list(self.records.notes)
@@ -46,7 +50,7 @@ def encode_table(
     frame: pd.DataFrame,
     name_column: Hashable,
     columns: Sequence[ResolvedColumn],
-    options: MatchOptions,
+    options: EncodingOptions,
     workers: Workers,
     reference: EncodedTable | None = None,
 ) -> EncodedTable:

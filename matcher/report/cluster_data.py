@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from matcher.api.dedupe_run import DedupeRun
 from matcher.io.tables.conversion import to_strings
 from matcher.options import MAX_REVIEW_PAIRS
 from matcher.report.render import build_histogram
 from matcher.report.row_data import PageTable, encode_decisions, factorize_in_order, invert_selection
+from matcher.resolution.dedupe import DedupeRun
 from matcher.runtime.arrays import (
     Float64Array,
     Int64Array,

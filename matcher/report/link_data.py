@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from matcher.api.link_run import LinkRun
 from matcher.options import MAX_REVIEW_PAIRS
 from matcher.report.render import build_histogram
 from matcher.report.row_data import PageTable, encode_decisions, factorize_in_order, invert_selection
+from matcher.resolution.link import LinkRun
 from matcher.resolution.linking.assignment import NONE, STATUSES
 from matcher.resolution.review.link_selection import select_uncertain_links
 from matcher.runtime.arrays import compute_offsets, take_or_default

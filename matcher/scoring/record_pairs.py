@@ -1,6 +1,5 @@
-"""The extra stages of a run with compared columns: candidate record pairs, and fitting the field weights."""
+"""The candidate pairs of a run with compared columns: records that have similar names or share a rare value."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +12,8 @@ from matcher.blocking.record_candidates import (
     probe_blocks,
     should_right_name_probe,
 )
-from matcher.fields.record_encoder import EncodedRecords
 from matcher.fields.records import (
     Records,
-    add_entities_per_name,
     build_name_keys,
     build_probe_keys,
     build_rare_value_keys,
@@ -26,9 +23,7 @@ from matcher.fields.records import (
 )
 from matcher.runtime.arrays import Int64Array, IntArray, pack_pairs, sort_unique, unpack_pairs
 from matcher.runtime.parallel import Workers
-from matcher.scoring.name_scorer import NameScorer
 from matcher.scoring.record_scorer import NameScores, RecordScorer
-from matcher.scoring.stages import mark_sampled_pairs
 
 _MIN_NAME_LOG_ODDS = -5.5  # less similar names need a shared rare value, which generates the pair itself
 
@@ -43,16 +38,6 @@ class RecordIndex(NamedTuple):
 def index_records(records: Records) -> RecordIndex:
     name_keys = build_name_keys(records, index_records_by_name(records))
     return RecordIndex(build_blocks(name_keys, compute_value_sort_keys(records)), _build_value_blocks(records))
-
-
-def build_record_scorer(name_scorer: NameScorer, left: EncodedRecords, right: EncodedRecords) -> RecordScorer:
-    """Return a scorer with the field weights of `right`. For a dedupe, `left` is `right`."""
-    encoder = right.encoder
-    left_records = left.records
-    right_records = right.records
-    if left is right:
-        left_records = right_records = add_entities_per_name(right_records, is_site_level=encoder.is_site_level)
-    return RecordScorer(name_scorer, left_records, right_records, encoder.weights, encoder.is_site_level)
 
 
 def filter_name_pairs(scorer: RecordScorer, packed_pairs: Int64Array, workers: Workers) -> NameScores:
@@ -73,11 +58,11 @@ def filter_name_pairs(scorer: RecordScorer, packed_pairs: Int64Array, workers: W
 
 def generate_record_candidates(
     scorer: RecordScorer, name_pairs: Int64Array, index: RecordIndex | None, workers: Workers
-) -> tuple[RecordScorer, Int64Array]:
+) -> tuple[NameScores, Int64Array]:
     """Find the record pairs that have similar names or share a rare value. `index` is None for a dedupe.
 
     Returns:
-        `scorer` with the scores of the similar names cached, and the packed record pairs.
+        The scores of the similar names, and the packed record pairs.
     """
     name_scores = filter_name_pairs(scorer, name_pairs, workers)
     left_names, right_names = unpack_pairs(name_scores.packed_pairs)
@@ -89,19 +74,7 @@ def generate_record_candidates(
             )
         else:
             pairs = _probe_index(index, scorer.left, left_names, scorer.right.names.hashes[right_names])
-        return replace(scorer, name_scores=name_scores), sort_unique(np.concatenate(pairs))
-
-
-def fit_field_weights(scorer: RecordScorer, packed_pairs: Int64Array, workers: Workers) -> RecordScorer:
-    """Estimate each field's disagreement rate on a sample of `packed_pairs`."""
-    left, right = unpack_pairs(packed_pairs)
-    is_sampled = mark_sampled_pairs(scorer.left.keys[left], scorer.left.keys[right], len(packed_pairs))
-    left, right = left[is_sampled], right[is_sampled]
-    with workers.measure_stage("score"):
-        counts = workers.map_chunks(
-            lambda start, stop: scorer.count_disagreements(left[start:stop], right[start:stop]), len(left)
-        )
-    return scorer.fit_disagreement_rates(np.sum(counts, axis=0))
+        return name_scores, sort_unique(np.concatenate(pairs))
 
 
 def _build_value_blocks(records: Records) -> Blocks:

@@ -1,8 +1,7 @@
 """Dedupe a Spark DataFrame. The local engine clusters the rows of each connected component."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,14 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql.types import DateType, NumericType, StructField, TimestampNTZType, TimestampType
 
-from matcher.errors import MatcherError, Parameter, validate_fraction
+from matcher.errors import MatcherError, Parameter
 from matcher.fields.columns import resolve_columns
 from matcher.fields.table_encoder import EncodedTable
 from matcher.io.input_table import InputTable
 from matcher.io.sources import SOURCE_COLUMN
+from matcher.io.tables.result_columns import format_spark_schema, list_survivor_columns
 from matcher.io.tables.row_keys import KeyedTable
-from matcher.match_options import SETTINGS_KEYWORDS, build_options, check_keywords
-from matcher.options import DEDUPE_THRESHOLD, MAX_CHANGE
+from matcher.options import EncodingOptions
 from matcher.resolution.clustering.distinct_sources import mark_distinct_sources
 from matcher.resolution.clustering.result import (
     ClusterResult,
@@ -33,7 +32,10 @@ from matcher.resolution.incremental.changes import LostRows, count_lost_rows, va
 from matcher.runtime.arrays import combine_chunks, pack_pairs, to_bool_mask, to_numpy
 from matcher.runtime.hashing import build_hash_table, lookup_keys
 from matcher.scoring.scale import to_fixed_point_threshold
-from matcher.spark.arguments import LOCAL_KEYWORDS, create_job, remove_local_options
+from matcher.scoring.scorer import ScorerState, build_scorer
+from matcher.scoring.stages import block_and_score
+from matcher.settings import expand_options
+from matcher.spark.arguments import SparkDedupeOptions
 from matcher.spark.execution import Collected, Output
 from matcher.spark.operators import (
     build_decision_edges,
@@ -41,7 +43,7 @@ from matcher.spark.operators import (
     partition_by_component,
 )
 from matcher.spark.partition_encoder import PartitionEncoder
-from matcher.spark.pipeline import fit_transform_rows, score_candidates
+from matcher.spark.pipeline import SparkEngine, fit_transform_rows
 from matcher.spark.previous_result import PreviousMetadata, build_previous_edges, load_previous_result
 from matcher.spark.row_keys import add_row_keys
 from matcher.spark.schema import (
@@ -51,6 +53,7 @@ from matcher.spark.schema import (
     collect_decision_tables,
     combine_frames,
     create_empty_frame,
+    create_job,
     infer_field_types,
     list_frames,
     pack_rows,
@@ -59,38 +62,18 @@ from matcher.spark.schema import (
 )
 from matcher.spark.vocabulary import broadcast_affixes, broadcast_rules
 
-_RESULT_SCHEMA = "cluster_id string, cluster_size long, canonical_name string, match_score double"
 
-
-@check_keywords(*SETTINGS_KEYWORDS, *LOCAL_KEYWORDS)
-def dedupe(
-    data: SparkInputs,
-    name: Hashable | None = None,
-    *,
-    threshold: float = DEDUPE_THRESHOLD,
-    id: Hashable | None = None,
-    rename: Mapping[Any, Hashable] | None = None,
-    compare: Any = (),
-    level: str = "company",
-    within: Any = None,
-    decisions: Any = None,
-    previous: Any = None,
-    max_change: float = MAX_CHANGE,
-    distinct: str | Sequence[str] = (),
-    keep: str | None = None,
-    model: Any = None,
-    partitions: int | None = None,
-    **settings: Any,
-) -> DataFrame:
+@expand_options(SparkDedupeOptions)
+def dedupe(data: SparkInputs, options: SparkDedupeOptions) -> DataFrame:
     """Cluster the rows of a Spark DataFrame by company. The job runs during the call.
+
+    The other arguments are those of `matcher.dedupe`. One that needs the local engine is refused by name.
 
     Args:
         data: The rows to cluster: a Spark DataFrame, or a list or dict with one for each source.
-        name, threshold, id, rename, compare, level, within, max_change, distinct, model: As for `matcher.dedupe`.
         decisions, previous: As for `matcher.dedupe`, or Spark DataFrames.
         keep: As for `matcher.dedupe`. The column must contain numbers, dates or timestamps.
         partitions: Tasks per stage, which never changes the result. The default depends on the row count.
-        **settings: As for `matcher.dedupe`, except `threads`.
 
     Returns:
         Every row of `data`, in unspecified order, with the columns that `matcher.dedupe` adds.
@@ -98,32 +81,33 @@ def dedupe(
     Raises:
         MatcherError: If an argument or an input table is invalid.
     """
-    fixed_point_threshold = to_fixed_point_threshold(threshold)
-    options = build_options(remove_local_options(settings), compare=compare, level=level, within=within, model=model)
-    validate_fraction("max_change", max_change)
-    job = create_job(list_frames(data), partitions, options.settings)
+    fixed_point_threshold = to_fixed_point_threshold(options.threshold)
+    job = create_job(list_frames(data), options.partitions)
+    encoding = EncodingOptions(**options.select_keywords(EncodingOptions))  # sent to every task, so without tables
     name_encoder = broadcast_rules(job, options.settings)
-    frame, name_column, id_column, source_names = combine_frames(data, name, id, rename)
+    frame, name_column, id_column, source_names = combine_frames(data, options.name, options.id, options.rename)
     header = create_empty_frame(frame.columns)
     columns = resolve_columns(header, options.comparison, is_linking=False, name_column=name_column)
     schema = InputSchema(
         frame.columns, name_column, id_column, columns, source_column=SOURCE_COLUMN if source_names else None
     )
-    distinct_sources = _select_distinct_sources(source_names, distinct)
-    _validate_keep(frame, keep)
-    decision_tables = collect_decision_tables(decisions)
+    distinct_sources = _select_distinct_sources(source_names, options.distinct)
+    _validate_keep(frame, options.keep)
+    decision_tables = collect_decision_tables(options.decisions)
     parsed_decisions = parse_decisions(decision_tables, schema.build_table(), schema.build_table())
     packed_rows = job.load_frame(pack_rows(frame))
     job.scale_partitions(packed_rows.row_count)
+    previous = options.previous
     previous_rows, metadata = (None, None) if previous is None else load_previous_result(job, previous, schema)
 
     schema = infer_field_types(job, packed_rows, schema, name_encoder.value.lexicon.rules.placeholders)
-    name_encoder = broadcast_affixes(job, packed_rows, PartitionEncoder(schema, options, name_encoder))
-    encoder = PartitionEncoder(schema, options, name_encoder)
+    name_encoder = broadcast_affixes(job, packed_rows, PartitionEncoder(schema, encoding, name_encoder))
+    encoder = PartitionEncoder(schema, encoding, name_encoder)
     keyed = add_row_keys(job, packed_rows, encoder, parsed_decisions)
     validate_unique_ids(job, keyed.rows, schema)
     encoded = fit_transform_rows(job, keyed, encoder, is_linking=False, has_unseen_names=metadata is not None)
-    pairs, records = score_candidates(job, encoded, encoded)
+    pairs, state = block_and_score(SparkEngine(job, encoded, encoded), options.model)
+    records = encoded.records
 
     def select_matches(table: pa.Table) -> tuple[pa.Table, pa.Table]:
         matches = table.filter(to_numpy(table["score"]) >= fixed_point_threshold)
@@ -139,13 +123,15 @@ def dedupe(
         edges = edges.union(build_previous_edges(job, keyed.rows, schema, previous_rows, metadata))
         datasets.append((previous_rows, "node"))
     inputs = partition_by_component(job, compute_connected_components(job, edges), *datasets)
-    task = _ClusterTask(records.encoder, fixed_point_threshold, decision_tables, metadata, distinct_sources, keep)
+    task = _ClusterTask(
+        records.encoder, state, fixed_point_threshold, decision_tables, metadata, distinct_sources, options.keep
+    )
     result, warnings, lost_rows = job.run_stage(task, *inputs)
     if metadata is not None:
-        warnings.append(validate_lost_rows(_sum_lost_rows(lost_rows, source_names), max_change))
+        warnings.append(validate_lost_rows(_sum_lost_rows(lost_rows, source_names), options.max_change))
     log_warnings(sorted(set().union(*warnings)))
 
-    result_schema = build_packed_schema(_RESULT_SCHEMA, input=frame)
+    result_schema = build_packed_schema(format_spark_schema("dedupe"), input=frame)
     for column, index in _list_survivor_columns(schema).items():
         result_schema.add(StructField(column, result_schema["input"].dataType[index].dataType))
     added_columns = {column: column for column in result_schema.names[1:]}
@@ -160,10 +146,8 @@ def _select_distinct_sources(source_names: list[str], distinct: str | Sequence[s
 
 def _list_survivor_columns(schema: InputSchema) -> dict[str, int]:
     """Return the result columns that are copied from the surviving row, with the indices of their input columns."""
-    if schema.id_column is None:
-        return {}
-    input_columns = {"survivor_id": schema.id_column, "survivor_source": schema.source_column}
-    return {name: schema.get_column_index(column) for name, column in input_columns.items() if column is not None}
+    columns = list_survivor_columns(schema.id_column, schema.source_column)
+    return {name: schema.get_column_index(column) for name, column in columns.items()}
 
 
 def _sum_lost_rows(parts: list[LostRows], source_names: list[str]) -> LostRows:
@@ -192,6 +176,7 @@ class _ClusterTask:
     """Computes the result columns for whole components, their warnings, and their LostRows if any."""
 
     encoder: PartitionEncoder
+    state: ScorerState
     fixed_point_threshold: int
     decision_tables: list[InputTable]
     previous_metadata: PreviousMetadata | None
@@ -234,6 +219,6 @@ class _ClusterTask:
         left, right = (lookup_keys(key_table, to_numpy(pairs[side])) for side in ("left", "right"))
         selected = np.flatnonzero(right >= 0)  # a pair below the threshold may end in another task's component
         selected = selected[np.argsort(pack_pairs(left[selected], right[selected]))]
-        scorer = self.encoder.build_scorer(table, table)
+        scorer = build_scorer(table, table, self.state)
         graph = build_pair_graph(scorer, left[selected], right[selected], to_numpy(pairs["score"])[selected])
         return ScoredList(table, graph, scorer)

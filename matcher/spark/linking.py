@@ -1,27 +1,26 @@
 """Link a Spark DataFrame to a reference. Each task assigns some queries to their candidates with the local engine."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from matcher.errors import validate_threshold
 from matcher.fields.columns import choose_reference_name, resolve_columns, resolve_query_columns
 from matcher.io.input_table import InputTable
 from matcher.io.tables.column_lookup import find_id_column
-from matcher.match_options import SETTINGS_KEYWORDS, build_options, check_keywords
+from matcher.io.tables.result_columns import format_spark_schema
 from matcher.names.normalization.rule_compiler import CompiledRules
-from matcher.options import LINK_THRESHOLD
+from matcher.options import EncodingOptions
 from matcher.resolution.decisions.loading import apply_link_decisions, log_warnings
 from matcher.resolution.decisions.parser import parse_decisions
-from matcher.resolution.linking.assignment import LinkAssigner, validate_top_k
+from matcher.resolution.linking.assignment import LinkAssigner
 from matcher.resolution.linking.entities import Entities, build_reference_column_names
 from matcher.runtime.arrays import Int32Array, Int64Array, factorize_keys, sort_unique, take_or_null, to_numpy
 from matcher.scoring.scale import ScoredPairs
-from matcher.spark.arguments import LOCAL_KEYWORDS, create_job, remove_local_options
+from matcher.scoring.stages import block_and_score
+from matcher.settings import expand_options
+from matcher.spark.arguments import SparkLinkOptions
 from matcher.spark.blocks import Partitioned
 from matcher.spark.execution import Collected, Dataset, Job, Output
 from matcher.spark.operators import (
@@ -34,13 +33,14 @@ from matcher.spark.operators import (
     select_unique_keys,
 )
 from matcher.spark.partition_encoder import PartitionEncoder
-from matcher.spark.pipeline import fit_transform_rows, score_candidates, transform_queries
+from matcher.spark.pipeline import SparkEngine, fit_transform_rows, transform_queries
 from matcher.spark.row_keys import add_row_keys
 from matcher.spark.schema import (
     InputSchema,
     build_packed_schema,
     collect_decision_tables,
     create_empty_frame,
+    create_job,
     detect_name_column,
     infer_field_types,
     pack_rows,
@@ -50,35 +50,17 @@ from matcher.spark.schema import (
 from matcher.spark.vocabulary import broadcast_affixes, broadcast_rules
 
 
-@check_keywords(*SETTINGS_KEYWORDS, *LOCAL_KEYWORDS)
-def link(
-    queries: DataFrame,
-    reference: DataFrame,
-    name: Hashable | None = None,
-    *,
-    ref_name: Hashable | None = None,
-    id: Hashable | None = None,
-    ref_id: Hashable | None = None,
-    threshold: float = LINK_THRESHOLD,
-    top: int | None = None,
-    one_to_one: bool = False,
-    compare: Any = (),
-    level: str = "company",
-    within: Any = None,
-    decisions: Any = None,
-    model: Any = None,
-    partitions: int | None = None,
-    **settings: Any,
-) -> DataFrame:
+@expand_options(SparkLinkOptions)
+def link(queries: DataFrame, reference: DataFrame, options: SparkLinkOptions) -> DataFrame:
     """Find each row of a Spark DataFrame in a reference. The job runs during the call.
+
+    The other arguments are those of `matcher.link`. One that needs the local engine is refused by name.
 
     Args:
         queries: The rows to look up.
         reference: The rows to search.
-        name, ref_name, id, ref_id, threshold, top, one_to_one, compare, level, within, model: As for `matcher.link`.
         decisions: As for `matcher.link`, or Spark DataFrames.
         partitions: Tasks per stage, which never changes the result. The default depends on the row count.
-        **settings: As for `matcher.link`, except `threads`.
 
     Returns:
         Every row of `queries`, in unspecified order, with the columns that `matcher.link` adds.
@@ -86,17 +68,18 @@ def link(
     Raises:
         MatcherError: If an argument or an input table is invalid.
     """
-    validate_threshold(threshold)
-    validate_top_k(top)
-    options = build_options(remove_local_options(settings), compare=compare, level=level, within=within, model=model)
-    job = create_job([queries, reference], partitions, options.settings)
+    job = create_job([queries, reference], options.partitions)
+    encoding = EncodingOptions(**options.select_keywords(EncodingOptions))  # sent to every task, so without tables
+    name, top, one_to_one = options.name, options.top, options.one_to_one
     name_encoder = broadcast_rules(job, options.settings)
     rules = name_encoder.value.lexicon.rules
     query_header, reference_header = create_empty_frame(queries.columns), create_empty_frame(reference.columns)
     query_name = detect_name_column(queries, name)
-    query_id = find_id_column(query_header, id)
-    ref_id = find_id_column(reference_header, ref_id, "ref_id")
-    ref_name = detect_name_column(reference, choose_reference_name(reference_header, name, ref_name), "ref_name")
+    query_id = find_id_column(query_header, options.id)
+    ref_id = find_id_column(reference_header, options.ref_id, "ref_id")
+    ref_name = detect_name_column(
+        reference, choose_reference_name(reference_header, name, options.ref_name), "ref_name"
+    )
     columns = resolve_columns(reference_header, options.comparison, is_linking=True, name_column=ref_name)
     reference_schema = InputSchema(reference.columns, ref_name, ref_id, columns)
     packed_queries, packed_reference = job.load_frame(pack_rows(queries)), job.load_frame(pack_rows(reference))
@@ -104,20 +87,20 @@ def link(
     reference_schema = infer_field_types(job, packed_reference, reference_schema, rules.placeholders)
     query_columns = resolve_query_columns(query_header, columns)
     query_schema = InputSchema(queries.columns, query_name, query_id, query_columns, reference_schema.type_names)
-    decision_tables = collect_decision_tables(decisions)
+    decision_tables = collect_decision_tables(options.decisions)
     parsed_decisions = parse_decisions(decision_tables, query_schema.build_table(), reference_schema.build_table())
 
-    name_encoder = broadcast_affixes(job, packed_reference, PartitionEncoder(reference_schema, options, name_encoder))
-    query_encoder = PartitionEncoder(query_schema, options, name_encoder, is_query_side=True)
+    name_encoder = broadcast_affixes(job, packed_reference, PartitionEncoder(reference_schema, encoding, name_encoder))
+    query_encoder = PartitionEncoder(query_schema, encoding, name_encoder, is_query_side=True)
     keyed_queries = add_row_keys(job, packed_queries, query_encoder, parsed_decisions)
     validate_unique_ids(job, keyed_queries.rows, query_schema)
-    reference_encoder = PartitionEncoder(reference_schema, options, name_encoder)
+    reference_encoder = PartitionEncoder(reference_schema, encoding, name_encoder)
     keyed_reference = add_row_keys(job, packed_reference, reference_encoder, parsed_decisions)
     encoded_reference = fit_transform_rows(
         job, keyed_reference, reference_encoder, is_linking=True, has_unseen_names=True
     )
     encoded_queries = transform_queries(job, keyed_queries, query_schema, encoded_reference)
-    pairs, _ = score_candidates(job, encoded_queries, encoded_reference)
+    pairs, _ = block_and_score(SparkEngine(job, encoded_queries, encoded_reference), options.model)
 
     query_rows = keyed_queries.rows
     if parsed_decisions or one_to_one:
@@ -127,11 +110,11 @@ def link(
         components = compute_connected_components(job, edges)
         query_rows, pairs = partition_by_component(job, components, (query_rows, "node"), (pairs, "left"))
     candidate_rows = _select_candidate_rows(job, pairs, keyed_reference.rows, reference_schema)
-    task = _AssignmentTask(query_schema, reference_schema, threshold, top, one_to_one, decision_tables, rules)
+    task = _AssignmentTask(query_schema, reference_schema, options.threshold, top, one_to_one, decision_tables, rules)
     result, warnings = job.run_stage(task, query_rows, pairs, candidate_rows)
     log_warnings(sorted(set().union(*warnings)))
 
-    match_columns = "match_status string, match_score double" + (", match_rank long" if top else "")
+    match_columns = format_spark_schema("link", *["match_rank"] * bool(top))
     result_schema = build_packed_schema(match_columns, input=queries, reference=reference)
     added_columns = {column: column for column in result_schema.names[2:]}
     for index, column in enumerate(build_reference_column_names(reference_schema.column_names)):

@@ -21,7 +21,6 @@ from matcher.fields.record_encoder import EncodedRecords, FittedRecordEncoder, t
 from matcher.fields.records import Records
 from matcher.fields.table_encoder import EncodedTable
 from matcher.fields.types import FIELD_TYPES
-from matcher.match_options import MatchOptions
 from matcher.names.encoder import EncodedNames
 from matcher.names.features.pair_buffer import build_name_arrays
 from matcher.names.normalization.flags import VARIANT_DTYPE
@@ -29,6 +28,7 @@ from matcher.names.normalization.normalizer import NormalizedNames, NormalizedRo
 from matcher.names.normalization.rule_compiler import CompiledRules
 from matcher.names.vocabulary.tfidf import MAX_PREFIX_LENGTH, build_tokenized_names
 from matcher.names.vocabulary.tokens import split_tokens
+from matcher.options import EncodingOptions
 from matcher.runtime.arrays import (
     Int64Array,
     UInt8Array,
@@ -40,9 +40,6 @@ from matcher.runtime.arrays import (
 )
 from matcher.runtime.hashing import build_hash_table, combine_hashes, hash_strings, lookup_keys
 from matcher.runtime.parallel import Workers
-from matcher.scoring.list_prior import ListModel
-from matcher.scoring.name_scorer import NameScorer
-from matcher.scoring.record_scorer import RecordScorer
 from matcher.spark.blocks import build_list_array, convert_binary_to_structs, convert_structs_to_binary
 from matcher.spark.operators import select_unique_keys
 from matcher.spark.schema import InputSchema
@@ -136,12 +133,10 @@ class PartitionEncoder:
     """The state of a whole table that every task needs. Later stages set the fields that have defaults."""
 
     schema: InputSchema
-    options: MatchOptions
+    options: EncodingOptions
     name_encoder: Any  # a broadcast FittedNameEncoder, without prefix counts
     is_query_side: bool = False
     field_totals: Sequence[FieldTotals] = ()
-    model: ListModel | None = None  # with the whole table's prior
-    disagreement_counts: Int64Array | None = None
 
     @property
     def rules(self) -> CompiledRules:
@@ -217,21 +212,3 @@ class PartitionEncoder:
             key_counts.lookup(encoded.records.keys) if len(key_counts.counts) else None for key_counts in entity_counts
         ]
         return replace(encoded, records=encoded.records._replace(entities_per_name=entities_per_name))
-
-    def build_scorer(self, left: EncodedTable, right: EncodedTable) -> NameScorer | RecordScorer:
-        return self.build_record_scorer(left, right) if right.records else self.build_name_scorer(left, right)
-
-    def build_record_scorer(self, left: EncodedTable, right: EncodedTable) -> RecordScorer:
-        assert right.records is not None
-        scorer = RecordScorer(
-            self.build_name_scorer(left, right),
-            get_records(left),
-            get_records(right),
-            right.records.encoder.weights,
-            self.options.is_site_level,
-        )
-        return scorer if self.disagreement_counts is None else scorer.fit_disagreement_rates(self.disagreement_counts)
-
-    def build_name_scorer(self, left: EncodedTable, right: EncodedTable) -> NameScorer:
-        assert self.model is not None
-        return NameScorer(left.names.arrays, right.names.arrays, self.rules.legal_form_relations, self.model)

@@ -1,25 +1,30 @@
-"""The stage order from keyed rows to scored record pairs, for both dedupe and link."""
+"""Encode keyed rows, and run each of the blocking and scoring stages on Spark."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from matcher.blocking.name_candidates import DEDUPE_BLOCKING, LINK_BLOCKING
 from matcher.blocking.similarity_join import BlockingParameters
-from matcher.scoring.list_prior import build_dedupe_model, build_link_model
-from matcher.spark.execution import Dataset, Job
+from matcher.runtime.arrays import Int64Array
+from matcher.scoring.scorer import ScorerState
+from matcher.scoring.stages import PairCounter
+from matcher.spark.blocks import Partitioned, partition_by
+from matcher.spark.execution import Dataset, Job, get_partition_id
 from matcher.spark.field_counts import attach_counts, count_values, list_value_occurrences
 from matcher.spark.name_blocking import generate_name_pairs
 from matcher.spark.name_vectors import Variants, attach_prefix_counts, build_variants
+from matcher.spark.operators import drop_duplicates
 from matcher.spark.partition_encoder import PartitionEncoder
 from matcher.spark.record_blocking import RecordBlocks, build_record_blocks, generate_record_pairs
 from matcher.spark.row_keys import KeyedRows
 from matcher.spark.schema import InputSchema
 from matcher.spark.scoring import (
     EncodableDataset,
-    fit_disagreement_rates,
-    fit_list_prior,
     score_pairs,
     select_name_pairs,
+    sum_over_sample,
 )
 from matcher.spark.vocabulary import broadcast_vocabulary
 
@@ -39,12 +44,8 @@ def fit_transform_rows(
 
     With `has_unseen_names`, the fitted encoder will also read other names: queries, or those of a previous result.
     """
-    build_model = build_link_model if is_linking else build_dedupe_model
-    encoder = replace(
-        encoder,
-        name_encoder=broadcast_vocabulary(job, rows.names, encoder, has_unseen_names=has_unseen_names),
-        model=build_model(encoder.options.get_model()),
-    )
+    name_encoder = broadcast_vocabulary(job, rows.names, encoder, has_unseen_names=has_unseen_names)
+    encoder = replace(encoder, name_encoder=name_encoder)
     return _encode_rows(job, rows, encoder, None, is_linking=is_linking)
 
 
@@ -53,27 +54,46 @@ def transform_queries(job: Job, rows: KeyedRows, schema: InputSchema, reference:
     return _encode_rows(job, rows, encoder, reference, is_linking=True)
 
 
-def score_candidates(job: Job, left: EncodedDatasets, right: EncodedDatasets) -> tuple[Dataset, EncodableDataset]:
-    """Return the scored record pairs, and the right records with the encoder that scored them.
+class SparkEngine(NamedTuple):
+    """The `Engine` of `block_and_score`. Pairs are keys, partitioned by `left`. In a dedupe, `right` is `left`."""
 
-    Pass the same object twice to dedupe, or the queries and then the reference to link.
-    """
-    is_self_join = left is right
-    term_count = len(right.names.encoder.name_encoder.value.lexicon.vocabulary.tokens)
-    parameters = _get_blocking_parameters(is_linking=not is_self_join)
-    pairs = generate_name_pairs(job, left.variants, right.variants, term_count, parameters)
-    if is_self_join:
-        encoder_model = fit_list_prior(job, pairs, right.names)
-        names = right.names._replace(encoder=replace(right.names.encoder, model=encoder_model))
-        records = right.records._replace(encoder=replace(right.records.encoder, model=encoder_model))
-        left = right = right._replace(names=names, records=records)
-    left_records, right_records = left.records, right.records
-    if left.record_blocks is not None and right.record_blocks is not None:
-        name_pairs = select_name_pairs(job, pairs, left.names, right.names)
-        pairs = generate_record_pairs(job, name_pairs, left.record_blocks, right.record_blocks)
-        if is_self_join:
-            left_records = right_records = fit_disagreement_rates(job, pairs, right_records)
-    return score_pairs(job, pairs, left_records, right_records), right_records
+    job: Job
+    left: EncodedDatasets
+    right: EncodedDatasets
+
+    @property
+    def is_link(self) -> bool:
+        return self.left is not self.right
+
+    @property
+    def has_columns(self) -> bool:
+        return self.right.record_blocks is not None
+
+    def block_names(self) -> Dataset:
+        term_count = len(self.right.names.encoder.name_encoder.value.lexicon.vocabulary.tokens)
+        parameters = _get_blocking_parameters(is_linking=self.is_link)
+        return generate_name_pairs(self.job, self.left.variants, self.right.variants, term_count, parameters)
+
+    def block_records(self, name_pairs: Dataset, state: ScorerState) -> Dataset:
+        assert self.left.record_blocks is not None and self.right.record_blocks is not None
+        name_pairs = select_name_pairs(self.job, name_pairs, self.left.names, self.right.names, state)
+        return generate_record_pairs(self.job, name_pairs, self.left.record_blocks, self.right.record_blocks)
+
+    def add_pairs(self, pairs: Dataset, left_keys: Int64Array, right_keys: Int64Array) -> Dataset:
+        def emit_pairs(_table: pa.Table) -> Partitioned:
+            added = pa.table({"left": left_keys, "right": right_keys})
+            return partition_by(added if get_partition_id() == 0 else added[:0], "left")
+
+        def merge_pairs(*tables: pa.Table) -> pa.Table:
+            return drop_duplicates(pa.concat_tables(table.select(["left", "right"]) for table in tables))
+
+        return self.job.map_partitions(merge_pairs, pairs, self.job.map_partitions(emit_pairs, pairs))
+
+    def sum_over_sample(self, pairs: Dataset, state: ScorerState, count: PairCounter, *, is_names: bool) -> Int64Array:
+        return sum_over_sample(self.job, pairs, self.right.names if is_names else self.right.records, state, count)
+
+    def score_pairs(self, pairs: Dataset, state: ScorerState) -> Dataset:
+        return score_pairs(self.job, pairs, self.left.records, self.right.records, state)
 
 
 def _get_blocking_parameters(*, is_linking: bool) -> BlockingParameters:

@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.types import DoubleType, FloatType, IntegralType, StructField, StructType
 
+from matcher.errors import MatcherError
 from matcher.fields.columns import PartitionedTable, ResolvedColumn, build_keyed_table, get_column_names
 from matcher.fields.type_inference import infer_field_type, sample_values
 from matcher.io.input_table import InputTable
@@ -159,6 +160,14 @@ class CombinedFrame(NamedTuple):
     name_column: Hashable
     id_column: Hashable | None
     source_names: list[str]  # empty for one unnamed input
+
+
+def create_job(frames: list[Any], partitions: int | None) -> Job:
+    """Create a job in the session of `frames`."""
+    for frame in frames:
+        if not isinstance(frame, DataFrame):
+            raise MatcherError(f"Expected a Spark DataFrame, not a {type(frame).__module__}.{type(frame).__name__}.")
+    return Job(frames[0].sparkSession, partitions)
 
 
 def list_frames(data: SparkInputs) -> list[Any]:

@@ -1,25 +1,23 @@
 """Score pairs. A task receives its pairs, and one copy of each name or record that they refer to."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from matcher.fields.table_encoder import EncodedTable
 from matcher.runtime.arrays import Int64Array, pack_pairs, sort_unique, to_numpy, unpack_pairs
 from matcher.runtime.hashing import build_hash_table, lookup_keys
 from matcher.runtime.parallel import Workers
-from matcher.scoring.list_prior import ListModel, build_dedupe_model
 from matcher.scoring.record_pairs import filter_name_pairs
 from matcher.scoring.scale import to_fixed_point_scores
-from matcher.scoring.stages import mark_sampled_pairs, score_and_filter_pairs
+from matcher.scoring.scorer import Scorer, ScorerState, build_scorer
+from matcher.scoring.stages import PairCounter, mark_sampled_pairs, score_and_filter_pairs
 from matcher.spark.execution import Dataset, Job
 from matcher.spark.operators import build_requests, fetch_rows, find_rows
 from matcher.spark.partition_encoder import PartitionEncoder
 
-PairTask = Callable[[EncodedTable, EncodedTable, Int64Array], Any]
+PairTask = Callable[[Scorer, Int64Array], Any]
 
 
 class EncodableDataset(NamedTuple):
@@ -29,59 +27,42 @@ class EncodableDataset(NamedTuple):
     encoder: PartitionEncoder
 
 
-def score_pairs(job: Job, pairs: Dataset, left: EncodableDataset, right: EncodableDataset) -> Dataset:
+def score_pairs(
+    job: Job, pairs: Dataset, left: EncodableDataset, right: EncodableDataset, state: ScorerState
+) -> Dataset:
     """Return the pairs that reach the minimum score, with their `log_odds` and fixed-point `score`."""
-    encoder = right.encoder
 
-    def score_batch(left_table: EncodedTable, right_table: EncodedTable, packed_pairs: Int64Array) -> pa.Table:
-        scored = score_and_filter_pairs(encoder.build_scorer(left_table, right_table), packed_pairs, Workers())
-        return pa.table(
-            {
-                "left": left_table.record_keys[scored.left],
-                "right": right_table.record_keys[scored.right],
-                "log_odds": scored.log_odds,
-                "score": to_fixed_point_scores(scored.log_odds),
-            }
-        )
+    def score_batch(scorer: Scorer, packed_pairs: Int64Array) -> pa.Table:
+        scored = score_and_filter_pairs(scorer, packed_pairs, Workers())
+        left_keys, right_keys = scorer.get_keys(scored.left, scored.right)
+        scores = to_fixed_point_scores(scored.log_odds)
+        return pa.table({"left": left_keys, "right": right_keys, "log_odds": scored.log_odds, "score": scores})
 
-    return job.map_partitions(*_build_pair_stage(job, pairs, left, right, score_batch))
+    return job.map_partitions(*_build_pair_stage(job, pairs, left, right, state, score_batch))
 
 
-def select_name_pairs(job: Job, pairs: Dataset, left: EncodableDataset, right: EncodableDataset) -> Dataset:
+def select_name_pairs(
+    job: Job, pairs: Dataset, left: EncodableDataset, right: EncodableDataset, state: ScorerState
+) -> Dataset:
     """Return the name pairs that are similar enough for their records to be candidates."""
-    encoder = right.encoder
 
-    def filter_batch(left_table: EncodedTable, right_table: EncodedTable, packed_pairs: Int64Array) -> pa.Table:
-        scorer = encoder.build_record_scorer(left_table, right_table)
-        left_names, right_names = unpack_pairs(filter_name_pairs(scorer, packed_pairs, Workers()).packed_pairs)
-        return pa.table({"left": left_table.record_keys[left_names], "right": right_table.record_keys[right_names]})
+    def filter_batch(scorer: Scorer, packed_pairs: Int64Array) -> pa.Table:
+        assert scorer.record_scorer is not None
+        name_scores = filter_name_pairs(scorer.record_scorer, packed_pairs, Workers())
+        return pa.table(scorer.get_keys(*unpack_pairs(name_scores.packed_pairs)), ["left", "right"])
 
-    return job.map_partitions(*_build_pair_stage(job, pairs, left, right, filter_batch))
-
-
-def fit_disagreement_rates(job: Job, pairs: Dataset, records: EncodableDataset) -> EncodableDataset:
-    """Set the encoder's `disagreement_counts` from a sample of `pairs`, which must be distinct."""
-    encoder = records.encoder
-
-    def count_batch(left_table: EncodedTable, right_table: EncodedTable, packed_pairs: Int64Array) -> Any:
-        return encoder.build_record_scorer(left_table, right_table).count_disagreements(*unpack_pairs(packed_pairs))
-
-    total = _sum_over_sample(job, pairs, records, count_batch)
-    return EncodableDataset(records.dataset, replace(encoder, disagreement_counts=total))
+    return job.map_partitions(*_build_pair_stage(job, pairs, left, right, state, filter_batch))
 
 
-def fit_list_prior(job: Job, pairs: Dataset, names: EncodableDataset) -> ListModel:
-    """Return the model with the list's prior, from a sample of the candidate name `pairs`."""
-    encoder = names.encoder
+def sum_over_sample(
+    job: Job, pairs: Dataset, endpoints: EncodableDataset, state: ScorerState, count: PairCounter
+) -> Int64Array:
+    """Sum `count` over a sample of `pairs`, which must be distinct."""
 
-    def count_batch(left_table: EncodedTable, right_table: EncodedTable, packed_pairs: Int64Array) -> Any:
-        return encoder.build_name_scorer(left_table, right_table).count_score_bands(*unpack_pairs(packed_pairs))
+    def count_batch(scorer: Scorer, packed_pairs: Int64Array) -> Int64Array:
+        return count(scorer, *unpack_pairs(packed_pairs))
 
-    return build_dedupe_model(encoder.options.get_model(), _sum_over_sample(job, pairs, names, count_batch))
-
-
-def _sum_over_sample(job: Job, pairs: Dataset, endpoints: EncodableDataset, count_pairs: PairTask) -> Int64Array:
-    stage = _build_pair_stage(job, pairs, endpoints, endpoints, count_pairs, is_sampled=True)
+    stage = _build_pair_stage(job, pairs, endpoints, endpoints, state, count_batch, is_sampled=True)
     total: Int64Array = np.sum(job.collect_results(*stage), axis=0)
     return total
 
@@ -91,6 +72,7 @@ def _build_pair_stage(
     pairs: Dataset,
     left: EncodableDataset,
     right: EncodableDataset,
+    state: ScorerState,
     pair_task: PairTask,
     *,
     is_sampled: bool = False,
@@ -114,7 +96,7 @@ def _build_pair_stage(
             left_table, right_table = left_encoder.encode_shuffled(left_rows), right_encoder.encode_shuffled(right_rows)
         left_indices = lookup_keys(build_hash_table(left_table.record_keys), left_keys)
         right_indices = lookup_keys(build_hash_table(right_table.record_keys), right_keys)
-        return pair_task(left_table, right_table, np.sort(pack_pairs(left_indices, right_indices)))
+        return pair_task(build_scorer(left_table, right_table, state), np.sort(pack_pairs(left_indices, right_indices)))
 
     requests = job.map_partitions(lambda table: build_requests(select_keys(table)[1]), pairs)
     return run_task, pairs, left.dataset, fetch_rows(job, requests, right.dataset)

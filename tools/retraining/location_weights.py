@@ -15,8 +15,7 @@ from matcher.api.training.metrics import BCubed, compute_bcubed_exclusive, compu
 from matcher.blocking.name_candidates import find_dedupe_candidates
 from matcher.fields.columns import resolve_columns
 from matcher.fields.table_encoder import encode_table
-from matcher.match_options import build_options
-from matcher.options import DEDUPE_THRESHOLD
+from matcher.options import DEDUPE_THRESHOLD, MatchOptions
 from matcher.resolution.clustering.average_linkage import cluster_nodes
 from matcher.resolution.clustering.scored_list import build_pair_graph
 from matcher.runtime.arrays import BoolArray, Float64Array, Int64Array, IntArray, unpack_pairs
@@ -26,6 +25,7 @@ from matcher.scoring.model import PairModel
 from matcher.scoring.record_pairs import generate_record_candidates
 from matcher.scoring.record_scorer import RecordScorer
 from matcher.scoring.scale import to_fixed_point_scores, to_fixed_point_threshold
+from matcher.scoring.scorer import Scorer
 from matcher.scoring.stages import score_and_filter_pairs, score_table
 from retraining.datasets import DedupeDataset, read_string_table
 
@@ -42,6 +42,7 @@ _MAX_NAME_LOG_ODDS = 5
 class LabeledRecords(NamedTuple):
     """A labeled list, encoded and blocked."""
 
+    table_scorer: Scorer
     scorer: RecordScorer
     packed_pairs: Int64Array
     record_of_row: IntArray
@@ -64,13 +65,16 @@ def load_column_datasets(directory: Path) -> list[DedupeDataset]:
 
 def build_labeled_records(rows: pd.DataFrame, model: PairModel | None = None) -> LabeledRecords:
     workers = Workers()
-    options = build_options({}, compare=rows.columns.drop(["id", "name", "entity"]), model=model)
+    options = MatchOptions(compare=list(rows.columns.drop(["id", "name", "entity"])), model=model)
     table = encode_table(rows, "name", resolve_columns(rows, options.comparison, is_linking=False), options, workers)
-    scorer = score_table(table, None, options, workers).scorer
+    table_scorer = score_table(table, None, model, workers).scorer
+    scorer = table_scorer.record_scorer
     assert isinstance(scorer, RecordScorer)
     _, pairs = generate_record_candidates(scorer, find_dedupe_candidates(table.names, workers).pairs, None, workers)
     has_name = table.record_of_row >= 0
-    return LabeledRecords(scorer, pairs, table.record_of_row[has_name], pd.factorize(rows.entity)[0][has_name])
+    return LabeledRecords(
+        table_scorer, scorer, pairs, table.record_of_row[has_name], pd.factorize(rows.entity)[0][has_name]
+    )
 
 
 def _build_examples(records: LabeledRecords) -> _Examples:
@@ -117,7 +121,7 @@ def format_location_weights(weights: LocationWeights) -> str:
 
 def measure_location_weights(records: LabeledRecords, weights: LocationWeights) -> BCubed:
     """Cluster the list with `weights`, and return exclusive B-cubed."""
-    scorer = replace(records.scorer, location_weights=weights)
+    scorer = replace(records.table_scorer, record_scorer=replace(records.scorer, location_weights=weights))
     left, right, log_odds = score_and_filter_pairs(scorer, records.packed_pairs, Workers())
     graph = build_pair_graph(scorer, left, right, to_fixed_point_scores(log_odds))
     labels = cluster_nodes(graph, to_fixed_point_threshold(DEDUPE_THRESHOLD))

@@ -10,18 +10,17 @@ from typing import Any, BinaryIO
 import numpy as np
 import pandas as pd
 
-from matcher.api.link_run import FittedReference, fit_reference
 from matcher.api.storage.frame_file import read_frame, write_frame
 from matcher.api.storage.index_directory import open_index_directory, write_index_directory
 from matcher.api.storage.object_graph import GraphReader, GraphWriter
 from matcher.errors import MatcherError
-from matcher.fields.columns import build_keyed_table, resolve_columns
+from matcher.fields.columns import resolve_columns
 from matcher.io.tables.column_lookup import find_column
-from matcher.match_options import SETTINGS_KEYWORDS, MatchOptions, build_options
 from matcher.names.normalization.rule_loader import read_rule_file
-from matcher.options import ColumnSpec
+from matcher.options import ColumnSpec, ReferenceOptions
+from matcher.resolution.link import FittedReference, fit_reference
 from matcher.runtime.mapped_files import map_file
-from matcher.scoring.adapted_model import AdaptedModel
+from matcher.scoring.adapted_model import AdaptedModel, resolve_model
 
 _RUNTIME_SETTINGS = ("threads", "progress")  # they never change a result, and are not saved
 
@@ -58,9 +57,7 @@ def save_reference(fitted: FittedReference, rules_text: str, directory: Path) ->
     write_index_directory(directory, contents, writers)
 
 
-def load_reference(
-    path: Path, name: Hashable | None, id_column: Hashable | None, keywords: Mapping[str, Any]
-) -> FittedReference:
+def load_reference(path: Path, keywords: Mapping[str, Any]) -> FittedReference:
     """Map an index. It is fitted again from its rows if other code wrote it, or if the arguments differ from its own.
 
     Args:
@@ -75,12 +72,14 @@ def load_reference(
     saved_keywords = contents["settings"] | {"level": contents["level"], "rules": directory.paths.get("rules.toml")}
     saved_keywords |= {keyword: [ColumnSpec(*spec) for spec in contents[keyword]] for keyword in ("compare", "within")}
     saved_keywords["model"] = directory.paths.get("model.json")
-    options, saved_options = map(_build_options, (saved_keywords | keywords, saved_keywords))
-    name = contents["name"] if name is None else find_column(frame, name, "ref_name")
-    id_column = contents["id"] if id_column is None else find_column(frame, id_column, "ref_id")
-    is_same_fit = (name, id_column) == (contents["name"], contents["id"]) and (
-        _describe_fit(options, frame, name) == _describe_fit(saved_options, frame, name)
-    )
+    saved_options = ReferenceOptions(contents["name"], id=contents["id"], **saved_keywords)
+    overrides = dict(keywords)
+    for keyword in ("name", "id"):
+        if (column_name := overrides.pop(keyword, None)) is not None:
+            overrides[keyword] = find_column(frame, column_name, f"ref_{keyword}")
+    options = dataclasses.replace(saved_options, **overrides)
+    options = dataclasses.replace(options, model=resolve_model(options.model))
+    is_same_fit = _describe_fit(options, frame) == _describe_fit(saved_options, frame)
     if directory.is_current and is_same_fit:
         reader = GraphReader(map_file(directory.paths["arrays.bin"]), _get_external_objects(frame, options))
         fitted: FittedReference = reader.decode_value(json.loads(directory.paths["state.json"].read_bytes()))
@@ -89,16 +88,10 @@ def load_reference(
     logging.getLogger("matcher").warning(
         f"The index {path} was saved {cause}, so it is rebuilt from its rows. Save it again to skip this step."
     )
-    columns = resolve_columns(frame, options.comparison, is_linking=True, name_column=name)
-    return fit_reference(build_keyed_table(frame, name, id_column, columns), columns, options)
+    return fit_reference(frame, options)
 
 
-def _build_options(keywords: dict[str, Any]) -> MatchOptions:
-    settings = {keyword: value for keyword, value in keywords.items() if keyword in SETTINGS_KEYWORDS}
-    return build_options(settings, **{keyword: keywords[keyword] for keyword in keywords.keys() - settings.keys()})
-
-
-def _get_external_objects(frame: pd.DataFrame, options: MatchOptions) -> dict[str, Any]:
+def _get_external_objects(frame: pd.DataFrame, options: ReferenceOptions) -> dict[str, Any]:
     return {"frame": frame, "options": options, "settings": options.settings}
 
 
@@ -109,13 +102,13 @@ def _encode_column_name(name: Hashable) -> Any:
     return name
 
 
-def _describe_fit(options: MatchOptions, frame: pd.DataFrame, name_column: Hashable) -> tuple[Any, ...]:
+def _describe_fit(options: ReferenceOptions, frame: pd.DataFrame) -> tuple[Any, ...]:
     """Return what the fitted state depends on. How the queries name their columns is not part of that."""
-    columns = resolve_columns(frame, options.comparison, is_linking=True, name_column=name_column)
+    columns = resolve_columns(frame, options.comparison, is_linking=True, name_column=options.name)
     settings = options.settings
     return (
         [column._replace(query_column_name=None) for column in columns],
-        options.comparison.level,
+        (options.name, options.id, options.level),
         settings.rules and read_rule_file(settings.rules),
         dataclasses.replace(settings, rules=None, threads=None, progress=False),
     )

@@ -92,10 +92,7 @@ def adapt_model(scored: ScoredList, pairs: LabeledPairs) -> AdaptedModel:
 
 def _get_name_pairs(scored: ScoredList, left: IntArray, right: IntArray) -> tuple[NameScorer, IntArray, IntArray]:
     """Return the name scorer, and the main names of the records `left` and `right`."""
-    scorer = scored.scorer
-    if isinstance(scorer, NameScorer):
-        return scorer, left, right
-    return scorer.name_scorer, scorer.left.name_indices[0, left], scorer.left.name_indices[0, right]
+    return scored.scorer.name_scorer, scored.table.get_name_indices(left), scored.table.get_name_indices(right)
 
 
 def _build_examples(scored: ScoredList, pairs: LabeledPairs) -> _Examples:

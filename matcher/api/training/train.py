@@ -1,8 +1,5 @@
 """Adapt the pair model to one user's data."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
-
 from matcher.api.training.adaptation import adapt_model
 from matcher.api.training.labels import (
     combine_labels,
@@ -12,42 +9,28 @@ from matcher.api.training.labels import (
     resolve_training_decisions,
 )
 from matcher.errors import MatcherError, Parameter
-from matcher.fields.columns import build_keyed_table, resolve_columns
+from matcher.fields.columns import build_list_table
 from matcher.fields.table_encoder import encode_table
-from matcher.io.input_table import DecisionTables
 from matcher.io.sources import CombinedInput, Inputs, combine_inputs
 from matcher.io.tables.column_lookup import find_column
 from matcher.io.tables.conversion import to_strings
-from matcher.io.tables.row_keys import validate_ids
-from matcher.match_options import SETTINGS_KEYWORDS, build_options, check_keywords
 from matcher.names.normalization.rule_compiler import load_rules
+from matcher.options import MatchOptions, TrainOptions
 from matcher.resolution.clustering.scored_list import score_list
 from matcher.resolution.decisions.loading import log_warnings
 from matcher.runtime.parallel import create_workers
 from matcher.scoring.adapted_model import AdaptedModel
+from matcher.settings import expand_options
 
 
-@check_keywords(*SETTINGS_KEYWORDS)
-def train(
-    data: Inputs | CombinedInput,
-    name: Hashable | None = None,
-    *,
-    decisions: DecisionTables = None,
-    truth: Hashable | None = None,
-    id: Hashable | None = None,
-    rename: Mapping[Any, Hashable] | None = None,
-    compare: Any = (),
-    level: str = "company",
-    within: Any = None,
-    **settings: Any,
-) -> AdaptedModel:
+@expand_options(TrainOptions)
+def train(data: Inputs | CombinedInput, options: TrainOptions) -> AdaptedModel:
     """Adapt the built-in model to the labels in `decisions`, in `truth`, or in both.
 
     Args:
-        data: The list, or lists, as for `Matches`. So are `name`, `id`, `rename`, `compare`, `level` and `within`.
+        data: The list, or lists, as for `Matches`. So are the arguments that are not listed here.
         decisions: Filled-in review tables of `data`, as DataFrames or paths.
         truth: A column, such as a tax number, that is equal for the rows of one company. It may be partly blank.
-        settings: The fields of `matcher.options.Settings`.
 
     Returns:
         A model to pass as `model`. It prints its cross-validated accuracy, and `save` writes it as JSON.
@@ -55,14 +38,11 @@ def train(
     Raises:
         MatcherError: If an argument is invalid, or there are too few labeled pairs, or too few of one class.
     """
+    decisions, truth = options.decisions, options.truth
     if decisions is None and truth is None:
         raise MatcherError("Training needs labels: pass ", Parameter("decisions"), " or ", Parameter("truth"), ".")
-    options = build_options(settings, compare=compare, level=level, within=within)
-    inputs = combine_inputs(data, name, rename)
-    columns = resolve_columns(inputs.frame, options.comparison, is_linking=False, name_column=inputs.name_column)
-    id_column = None if id is None else inputs.require_column(id, "id")
-    table = build_keyed_table(inputs.frame, inputs.name_column, id_column, columns, inputs.source_column)
-    validate_ids(table)
+    inputs = combine_inputs(data, options.name, options.rename)
+    table, columns = build_list_table(inputs, options.id, options.comparison)
     truth_column = None if truth is None else find_column(inputs.frame, truth, "truth")
     if truth_column in (inputs.name_column, *(column.column_name for column in columns)):
         raise MatcherError(Parameter("truth"), f" {truth_column!r} is also compared, so there is nothing to learn.")
@@ -71,7 +51,8 @@ def train(
     log_warnings(warnings)
 
     workers = create_workers(options.settings)
-    scored = score_list(encode_table(table.frame, table.name_column, columns, options, workers), options, workers)
+    encoded = encode_table(table.frame, table.name_column, columns, options, workers)
+    scored = score_list(encoded, MatchOptions(), workers)
     record_of_row = scored.table.record_of_row
     pairs = label_decided_pairs(resolved, record_of_row)
     if truth_column is not None:

@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.api.link_run import FittedReference, LinkRun
 from matcher.cli.service.messages import Query
-from matcher.fields.columns import build_keyed_table
 from matcher.io.tables.conversion import to_strings
+from matcher.options import QueryOptions
+from matcher.resolution.link import FittedReference, run_link
 from matcher.runtime.arrays import IntArray, find_group_argmin, join_sorted_keys, to_bool_mask, to_string_array
 from matcher.runtime.hashing import hash_strings
 from matcher.runtime.mapped_files import disable_page_release
@@ -64,9 +64,7 @@ class Reconciler:
         frame = pd.DataFrame(
             {name: pd.arrays.ArrowExtensionArray(to_string_array(strings)) for name, strings in values.items()}
         )
-        run = LinkRun(
-            build_keyed_table(frame, "name", None, columns), columns, self._reference, one_to_one=False, decisions=None
-        )
+        run = run_link(frame, self._reference, QueryOptions("name"), columns)
         query_rows, rows, result = run.build_columns(
             self._threshold, max((query.limit for query in queries), default=1)
         )

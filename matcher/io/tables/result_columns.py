@@ -2,18 +2,50 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
 from matcher.io.tables.column_lookup import to_snake_case
 
-_DEDUPE_COLUMNS = ("cluster_id", "cluster_size", "canonical_name", "match_score")
-_LINK_COLUMNS = ("match_status", "match_score")
-# Only some options add these, so an input can have its own.
-_OPTIONAL_DEDUPE_PATTERN = re.compile("survivor_(id|source)|group_(id|name)")
-_OPTIONAL_LINK_PATTERN = re.compile("match_rank|group_(id|name)|ref_.*")
+
+class ResultColumn(NamedTuple):
+    """A column that a run adds to its input."""
+
+    pattern: str  # its name, as a regular expression
+    jobs: tuple[str, ...]
+    is_optional: bool  # only some options add it, so an input can have its own
+    spark_type: str | None = None  # None if it has the type of the column that it copies, or Spark never adds it
+
+
+# In the order of a result. `append` and `previous` rely on this table to tell a result's columns from its input's.
+RESULT_COLUMNS = (
+    ResultColumn("cluster_id", ("dedupe",), False, "string"),
+    ResultColumn("cluster_size", ("dedupe",), False, "long"),
+    ResultColumn("canonical_name", ("dedupe",), False, "string"),
+    ResultColumn("match_status", ("link",), False, "string"),
+    ResultColumn("match_score", ("dedupe", "link"), False, "double"),
+    ResultColumn("match_rank", ("link",), True, "long"),
+    ResultColumn("survivor_(id|source)", ("dedupe",), True),
+    ResultColumn("group_(id|name)", ("dedupe", "link"), True),
+    ResultColumn("ref_.*", ("link",), True),
+)
+
+
+def format_spark_schema(job: str, *optional_names: str) -> str:
+    """Return the columns that every result of `job` has, and `optional_names`, in Spark's schema notation."""
+    return ", ".join(
+        f"{column.pattern} {column.spark_type}"
+        for column in RESULT_COLUMNS
+        if job in column.jobs and (not column.is_optional or column.pattern in optional_names)
+    )
+
+
+def list_survivor_columns(id_column: Hashable | None, source_column: Hashable | None) -> dict[str, Hashable]:
+    """Return the result columns that copy a value of the surviving row, with the input column of each."""
+    columns = {} if id_column is None else {"survivor_id": id_column, "survivor_source": source_column}
+    return {name: column for name, column in columns.items() if column is not None}
 
 
 def append_result_columns(frame: pd.DataFrame, result_columns: Mapping[str, Any]) -> pd.DataFrame:
@@ -33,9 +65,9 @@ def append_result_columns(frame: pd.DataFrame, result_columns: Mapping[str, Any]
 
 def mark_result_columns(column_names: Iterable[Hashable], *, is_link: bool = False) -> list[bool]:
     """Mark the columns of a result that the run added. An optional one counts only after the first required one."""
-    required, pattern = (
-        (_LINK_COLUMNS, _OPTIONAL_LINK_PATTERN) if is_link else (_DEDUPE_COLUMNS, _OPTIONAL_DEDUPE_PATTERN)
-    )
+    columns = [column for column in RESULT_COLUMNS if ("link" if is_link else "dedupe") in column.jobs]
+    required = [column.pattern for column in columns if not column.is_optional]
+    pattern = re.compile("|".join(column.pattern for column in columns))
     names = _normalize_names(column_names)
     start = names.index(required[0]) if required[0] in names else len(names)
     return [name in required or (index > start and bool(pattern.fullmatch(name))) for index, name in enumerate(names)]

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from matcher.fields.table_encoder import EncodedTable
-from matcher.match_options import MatchOptions
+from matcher.options import MatchOptions
 from matcher.resolution.clustering.average_linkage import MAX_REPRESENTATIVES
 from matcher.resolution.clustering.pair_graph import Conflicts, PairGraph, build_name_conflicts
 from matcher.runtime.arrays import Int32Array, IntArray
 from matcher.runtime.parallel import Workers
-from matcher.scoring.name_scorer import NameScorer
 from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_scores
-from matcher.scoring.stages import Scorer, compute_log_odds, describe_record_pairs, score_table
+from matcher.scoring.scorer import Evidence, Scorer
+from matcher.scoring.stages import compute_log_odds, score_table
 
 # Low enough to outweigh every other pair of representatives. Otherwise rows with no location would join two locations.
 _LOCATION_CONFLICT_SCORE = -(MAX_REPRESENTATIVES**2) * SCORE_SCALE
@@ -29,7 +29,7 @@ class ScoredList:
 
     def describe_pairs(self, left: IntArray, right: IntArray) -> list[str]:
         """Return a short reason for the score of each pair of records."""
-        return describe_record_pairs(self.scorer, self.table, left, right)
+        return self.scorer.describe_pairs(left, right)
 
 
 @dataclass(frozen=True)
@@ -41,22 +41,20 @@ class _GraphScorer:
 
     def score_pairs(self, left: IntArray, right: IntArray) -> Int32Array:
         scores = to_fixed_point_scores(compute_log_odds(self.scorer, left, right, Workers(self.thread_count)))
-        if not isinstance(self.scorer, NameScorer):
-            low = np.flatnonzero(scores < _MAX_LOCATION_CONFLICT_SCORE)
-            scores[low[self.scorer.find_location_conflicts(left[low], right[low])]] = _LOCATION_CONFLICT_SCORE
+        low = np.flatnonzero(scores < _MAX_LOCATION_CONFLICT_SCORE)
+        scores[low[self.scorer.find_location_conflicts(left[low], right[low])]] = _LOCATION_CONFLICT_SCORE
         return scores
 
     def build_conflicts(self, nodes: IntArray) -> Conflicts:
-        if isinstance(self.scorer, NameScorer):
-            return build_name_conflicts(self.scorer.left, self.scorer.legal_form_relations, nodes)
+        table, name_scorer = self.scorer.left, self.scorer.name_scorer
+        conflicts = build_name_conflicts(
+            name_scorer.left, name_scorer.legal_form_relations, table.get_name_indices(nodes)
+        )
+        if table.records is None:
+            return conflicts
         from matcher.fields.records import get_conflict_keys
 
-        records = self.scorer.left
-        name_scorer = self.scorer.name_scorer
-        conflicts = build_name_conflicts(
-            name_scorer.left, name_scorer.legal_form_relations, records.name_indices[0, nodes]
-        )
-        field_keys = [keys[nodes] for keys in get_conflict_keys(records)]
+        field_keys = [keys[nodes] for keys in get_conflict_keys(table.records.records)]
         return conflicts._replace(keys=np.column_stack([conflicts.keys, *field_keys]))
 
 
@@ -64,15 +62,18 @@ def build_pair_graph(
     scorer: Scorer, left: IntArray, right: IntArray, scores: Int32Array, thread_count: int = 1
 ) -> PairGraph:
     """Return the graph of the records of `scorer`, with the given pairs and fixed-point `scores` as edges."""
-    record_count = len(scorer.left.offsets) - 1 if isinstance(scorer, NameScorer) else len(scorer.left.keys)
-    return PairGraph(record_count, left, right, scores, _GraphScorer(scorer, thread_count))
+    return PairGraph(len(scorer.left.record_keys), left, right, scores, _GraphScorer(scorer, thread_count))
 
 
 def score_list(
-    table: EncodedTable, options: MatchOptions, workers: Workers, fixed_labels: IntArray | None = None
+    table: EncodedTable,
+    options: MatchOptions,
+    workers: Workers,
+    fixed_labels: IntArray | None = None,
+    evidence: Sequence[Evidence] = (),
 ) -> ScoredList:
-    """Block and score the records of `table` against each other. See `score_table` for `fixed_labels`."""
-    pairs, scorer, notes = score_table(table, None, options, workers, fixed_labels)
+    """Block and score the records of `table` against each other. See `LocalEngine` for `fixed_labels`."""
+    pairs, scorer, notes = score_table(table, None, options.model, workers, fixed_labels, evidence)
     scores = to_fixed_point_scores(pairs.log_odds)
     graph = build_pair_graph(scorer, pairs.left, pairs.right, scores, workers.thread_count)
     return ScoredList(table, graph, scorer, notes)

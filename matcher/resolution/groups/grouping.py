@@ -1,6 +1,5 @@
 """The order of the grouping steps: brands, then shared domains, parents stated in names, and the parent table."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +8,8 @@ import pyarrow.compute as pc
 
 from matcher.fields.table_encoder import EncodedTable
 from matcher.io.input_table import TableOrPath
-from matcher.match_options import MatchOptions
 from matcher.names.encoder import EncodedNames, fit_transform_names
-from matcher.options import DEDUPE_THRESHOLD, Comparison
+from matcher.options import DEDUPE_THRESHOLD, MatchOptions, Settings
 from matcher.resolution.clustering.average_linkage import cluster_nodes
 from matcher.resolution.clustering.scored_list import score_list
 from matcher.resolution.groups.brands import NO_BRAND, Brands
@@ -64,7 +62,7 @@ class ParentIndex(NamedTuple):
         """Return the distinct name that each of `raw_names` matches best, or -1."""
         workers = create_workers(self.options.settings)
         queries = EncodedTable(raw_names, self.reference_index.table.names.encoder.transform(raw_names, workers))
-        left, right, log_odds = score_table(queries, self.reference_index, self.options, workers).pairs
+        left, right, log_odds = score_table(queries, self.reference_index, self.options.model, workers).pairs
         best = find_group_argmin(left, -log_odds, right)
         best = best[log_odds[best] >= _MIN_PARENT_LOG_ODDS]
         matches = np.full(len(queries.record_keys), -1)
@@ -83,7 +81,7 @@ def build_parent_index(parents: TableOrPath, options: MatchOptions) -> ParentInd
     """Read and check `parents`. Raises MatcherError for a missing column, a cycle or two parents of one name."""
     table = load_parent_table(parents)
     workers = create_workers(options.settings)
-    options = replace(options, comparison=Comparison((), "company", None))
+    options = MatchOptions(**options.settings.select_keywords(Settings), model=options.model)
     encoded = EncodedTable(table.raw_names, fit_transform_names(table.raw_names, options.settings, workers))
     labels = cluster_nodes(score_list(encoded, options, workers).graph, to_fixed_point_threshold(DEDUPE_THRESHOLD))
     roots = find_roots(table, encoded.record_of_row, labels)

@@ -1,30 +1,27 @@
-"""One dedupe: decisions, scoring and the previous result once, then clusters at any threshold."""
+"""One dedupe. `run_dedupe` has its stages up to scoring, which run once; `DedupeRun` clusters at any threshold."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from matcher.api.run import ReviewPairs, Run
-from matcher.errors import validate_fraction
-from matcher.fields.columns import PartitionedTable, ResolvedColumn
-from matcher.fields.table_encoder import encode_table
-from matcher.io.input_table import PREVIOUS_COLUMNS, DecisionTables, TableOrPath, load_input_table
-from matcher.io.tables.row_keys import validate_ids
-from matcher.match_options import MatchOptions
+from matcher.fields.columns import build_list_table
+from matcher.fields.table_encoder import EncodedTable, encode_table
+from matcher.io.input_table import PREVIOUS_COLUMNS, InputTable, load_input_table
+from matcher.io.sources import CombinedInput, Inputs, combine_inputs
+from matcher.io.tables.column_lookup import find_column
 from matcher.names.normalization.rule_compiler import load_rules
-from matcher.options import MAX_CHANGE
+from matcher.options import DedupeOptions, list_values
 from matcher.resolution.clustering.distinct_sources import mark_distinct_sources
 from matcher.resolution.clustering.result import (
-    ClusteringInput,
     ClusterResult,
     build_clustering_input,
     compute_keep_ranks,
 )
-from matcher.resolution.clustering.scored_list import score_list
-from matcher.resolution.decisions.loading import apply_cluster_decisions, log_warnings
+from matcher.resolution.clustering.scored_list import ScoredList, score_list
+from matcher.resolution.decisions.loading import AppliedDecisions, apply_cluster_decisions, log_warnings
+from matcher.resolution.run import ReviewPairs, Run
 from matcher.runtime.arrays import Float64Array, IntArray, find_group_argmin
 from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_threshold
 
@@ -34,88 +31,107 @@ if TYPE_CHECKING:
     from matcher.resolution.review.cluster_pairs import ReviewQueue
 
 
+def run_dedupe(data: Inputs | CombinedInput, options: DedupeOptions) -> "DedupeRun":
+    """Read, normalize, weight, block and score `data`."""
+    run = DedupeRun(combine_inputs(data, options.name, options.rename), options)  # stack the inputs and check them
+    run.load_decisions()  # before the slow stages, so that an error in them is reported at once
+    workers = run.create_workers()
+    # Normalize the names, learn their vocabulary, weight their tokens by TF-IDF, and clean the compared columns.
+    encoded = encode_table(run.table.frame, run.table.name_column, run.columns, options, workers)
+    fixed_labels = run.match_previous(encoded)  # last month's clusters
+    run.exclude_amounts(encoded)
+    run.scored = score_list(encoded, options, workers, fixed_labels)  # see `scoring.stages.block_and_score`
+    run.input_notes += run.scored.notes
+    run.prepare_resolution()  # `get_clusters`, `get_group_columns` and `get_totals` then run for each threshold
+    return run
+
+
 class RowPairs(NamedTuple):
     left: IntArray
     right: IntArray
     scores: IntArray  # fixed-point
 
 
-class DedupeRun(Run):
-    def __init__(
-        self,
-        table: PartitionedTable,
-        columns: Sequence[ResolvedColumn],
-        options: MatchOptions,
-        *,
-        decisions: DecisionTables,
-        previous: TableOrPath | None,
-        keep: str | None,
-        append: bool = False,
-        max_change: float = MAX_CHANGE,
-        distinct: str | Sequence[str] = (),
-        groups: bool = False,
-        parents: TableOrPath | None = None,
-        amounts: "Amounts | None" = None,
-        decimal_mark: str | None = None,
-    ) -> None:
-        super().__init__(options, {})
-        self.table = table
-        self.keep = keep
-        self.previous: PreviousResult | None = None
-        self.has_groups = groups or parents is not None
-        self.amounts = amounts
+class DedupeRun(Run[DedupeOptions]):
+    scored: ScoredList
+
+    def __init__(self, inputs: CombinedInput, options: DedupeOptions) -> None:
+        """Validate every input but the decisions."""
+        super().__init__(options, options.settings, {})
+        self._previous_table = None
+        if options.previous is not None:
+            self._previous_table = load_input_table(options.previous, "previous", PREVIOUS_COLUMNS)
+            if options.append:
+                from matcher.resolution.incremental.append import append_to_previous
+
+                inputs = append_to_previous(inputs, self._previous_table, options.id)
+        self.input_notes += inputs.notes
+        frame = inputs.frame
+        self.fill_columns = [find_column(frame, column_name, "fill") for column_name in list_values(options.fill)]
+        self.amounts: Amounts | None = None
         self.row_amounts: Float64Array | None = None  # for ranking; 0 for a row that no total includes
-        self._cached_totals: tuple[ClusterResult, pa.Table] | None = None
-        self._cached_review_queue: ReviewQueue | None = None
-        self._cached_clusters: ClusterResult | None = None
-        self._cached_group_columns: tuple[ClusterResult, dict[str, pa.Array]] | None = None
+        if options.amount is not None:
+            from matcher.io.amounts import read_amounts
 
-        # The other inputs are validated first, because scoring is slow.
-        validate_fraction("max_change", max_change)
-        validate_ids(table)
-        self.distinct_masks = mark_distinct_sources(table, distinct)
-        settings = options.settings
+            self.amounts = read_amounts(inputs, options.amount, options.decimal)
+        self.table, self.columns = build_list_table(inputs, options.id, options.comparison)
+        self.distinct_masks = mark_distinct_sources(self.table, options.distinct)
         self.keep_ranks = None
-        if keep is not None:
-            self.keep_ranks = compute_keep_ranks(table.frame, keep, load_rules(settings).placeholders, decimal_mark)
-        self._decision_arrays = self._load_decisions(
-            decisions, lambda tables: apply_cluster_decisions(tables, table, load_rules(settings))
-        )
-        previous_table = None if previous is None else load_input_table(previous, "previous", PREVIOUS_COLUMNS)
-        if previous_table is not None:
-            from matcher.resolution.incremental.previous_result import match_previous_rows, validate_previous_table
+        if options.keep is not None:
+            placeholders = load_rules(self.settings).placeholders
+            self.keep_ranks = compute_keep_ranks(frame, options.keep, placeholders, options.decimal)
+        self.previous: PreviousResult | None = None
+        if self._previous_table is not None:
+            from matcher.resolution.incremental.previous_result import validate_previous_table
 
-            validate_previous_table(previous_table, table)
-        if self.has_groups:
+            validate_previous_table(self._previous_table, self.table)
+        if options.has_groups:
             from matcher.resolution.groups.grouping import build_parent_index
             from matcher.resolution.groups.result import read_previous_groups
 
-            self._parents = None if parents is None else build_parent_index(parents, options)
-            self._previous_groups = None if previous_table is None else read_previous_groups(previous_table)
+            self._parents = None if options.parents is None else build_parent_index(options.parents, options)
+            self._previous_groups = None if self._previous_table is None else read_previous_groups(self._previous_table)
 
-        workers = self.create_workers()
-        encoded = encode_table(table.frame, table.name_column, columns, options, workers)
-        if previous_table is not None:
-            from matcher.resolution.incremental.changes import count_lost_rows, validate_lost_rows
+    def _apply_decisions(self, tables: list[InputTable]) -> AppliedDecisions[Any]:
+        return apply_cluster_decisions(tables, self.table, load_rules(self.settings))
 
-            self.notes += previous_table.notes
-            with workers.measure_stage("previous"):
-                self.previous = match_previous_rows(previous_table, table, encoded.record_of_row < 0)
-                rename_warnings = validate_lost_rows(count_lost_rows(self.previous, encoded), max_change)
-            self.warnings += log_warnings(self.previous.warnings + rename_warnings)
-        if amounts is not None:
+    def match_previous(self, encoded: EncodedTable) -> IntArray | None:
+        """Find the rows of the previous result. With `append`, return each unchanged record's cluster, or -1."""
+        previous_table, self._previous_table = self._previous_table, None  # as large as the input, and not needed again
+        if previous_table is None:
+            return None
+        from matcher.resolution.incremental.changes import count_lost_rows, validate_lost_rows
+        from matcher.resolution.incremental.previous_result import match_previous_rows
+
+        self.input_notes += previous_table.notes
+        with self.create_workers().measure_stage("previous"):
+            self.previous = match_previous_rows(previous_table, self.table, encoded.record_of_row < 0)
+            rename_warnings = validate_lost_rows(count_lost_rows(self.previous, encoded), self.options.max_change)
+        self.input_warnings += log_warnings(self.previous.warnings + rename_warnings)
+        if not self.options.append:
+            return None
+        return self.previous.label_unchanged_records(encoded.record_of_row, len(encoded.record_keys))
+
+    def exclude_amounts(self, encoded: EncodedTable) -> None:
+        """Leave total rows and rows with no name out of `row_amounts`, with a warning."""
+        if (amounts := self.amounts) is not None:
             from matcher.resolution.totals import describe_excluded_amounts
 
             is_named = encoded.record_of_row >= 0
             self.row_amounts = np.where(is_named & ~amounts.is_total_row, amounts.decimals.cast(pa.float64()), 0.0)
-            self.warnings += log_warnings(describe_excluded_amounts(amounts, is_named))
-        fixed_labels = None
-        if append and self.previous is not None:
-            fixed_labels = self.previous.label_unchanged_records(encoded.record_of_row, len(encoded.record_keys))
-        self.scored = score_list(encoded, options, workers, fixed_labels)
-        self.notes += self.scored.notes
-        if self._decision_arrays is not None:
-            self.warnings += log_warnings(self._clustering_input.warnings)
+            self.input_warnings += log_warnings(describe_excluded_amounts(amounts, is_named))
+
+    def prepare_resolution(self) -> None:
+        self._cached_totals: tuple[ClusterResult, pa.Table] | None = None
+        self._cached_review_queue: ReviewQueue | None = None
+        self._cached_clusters: ClusterResult | None = None
+        self._cached_group_columns: tuple[ClusterResult, dict[str, pa.Array]] | None = None
+        with self.create_workers().measure_stage("cluster"):
+            self._clustering_input = build_clustering_input(
+                self.scored, self.table, self.decisions.constraints, self.previous, self.distinct_masks
+            )
+        warnings = self.decisions.warnings + log_warnings(self._clustering_input.warnings)
+        self.decisions = replace(self.decisions, warnings=warnings)
 
     def get_clusters(self, threshold: float) -> ClusterResult:
         """Return the clusters at `threshold`. The most recent result is cached."""
@@ -128,7 +144,7 @@ class DedupeRun(Run):
 
     def get_group_columns(self, clusters: ClusterResult) -> dict[str, pa.Array]:
         """Return `group_id` and `group_name` for each row, if groups were requested. The latest result is cached."""
-        if not self.has_groups:
+        if not self.options.has_groups:
             return {}
         from matcher.resolution.groups.result import build_dedupe_group_columns
 
@@ -199,12 +215,6 @@ class DedupeRun(Run):
             is_total_row = None if self.amounts is None else self.amounts.is_total_row
             self._cached_review_queue = ReviewQueue(self._clustering_input, clusters, self.row_amounts, is_total_row)
         return self._cached_review_queue
-
-    @cached_property
-    def _clustering_input(self) -> ClusteringInput:
-        return build_clustering_input(
-            self.scored, self.table, self._decision_arrays, self.previous, self.distinct_masks
-        )
 
     def _select_representative_rows(self, group_of_row: IntArray, group_count: int) -> IntArray:
         """Return one row of each group, independent of row order. Rows of group -1 are ignored."""

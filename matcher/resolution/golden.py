@@ -7,11 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.api.dedupe_run import DedupeRun
 from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.result_columns import append_result_columns
 from matcher.resolution.clustering.result import ClusterResult
 from matcher.resolution.clustering.survivorship import join_member_ids, mark_blank_values
+from matcher.resolution.dedupe import DedupeRun
 
 
 def build_golden_list(run: DedupeRun, clusters: ClusterResult, fill_columns: Sequence[Hashable]) -> pd.DataFrame:

@@ -1,0 +1,161 @@
+"""One link. `fit_reference` and `run_link` have its stages up to scoring; `LinkRun` assigns at any threshold."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from matcher.fields.columns import (
+    PartitionedTable,
+    ResolvedColumn,
+    build_keyed_table,
+    resolve_columns,
+    resolve_query_columns,
+)
+from matcher.fields.table_encoder import EncodedTable, encode_table
+from matcher.io.input_table import InputTable
+from matcher.io.tables.column_lookup import find_id_column, find_name_column
+from matcher.io.tables.row_keys import KeyedTable, validate_ids
+from matcher.options import QueryOptions, ReferenceOptions
+from matcher.resolution.decisions.loading import AppliedDecisions, apply_link_decisions
+from matcher.resolution.linking.assignment import LinkAssigner, LinkColumns
+from matcher.resolution.linking.entities import Entities
+from matcher.resolution.review.link_selection import UncertainLinks, select_uncertain_links
+from matcher.resolution.run import ReviewPairs, Run
+from matcher.runtime.arrays import mark_run_starts, take_or_default
+from matcher.runtime.parallel import create_workers
+from matcher.scoring.adapted_model import resolve_model
+from matcher.scoring.stages import ReferenceIndex, ScoringResult, build_reference_index, score_table
+
+
+class FittedReference(NamedTuple):
+    """Everything that linking needs of a reference. Queries never change it."""
+
+    options: ReferenceOptions  # with its model loaded, and its columns as the table names them
+    reference_index: ReferenceIndex
+    entities: Entities
+    stage_seconds: dict[str, float]
+
+
+def fit_reference(frame: pd.DataFrame, options: ReferenceOptions) -> FittedReference:
+    """Normalize, weight and index the reference `frame`."""
+    name, id_column = find_name_column(frame, options.name), find_id_column(frame, options.id)
+    options = replace(options, name=name, id=id_column, model=resolve_model(options.model))
+    columns = resolve_columns(frame, options.comparison, is_linking=True, name_column=name)
+    workers = create_workers(options.settings)
+    encoded = encode_table(frame, name, columns, options, workers)
+    index = build_reference_index(encoded, workers)
+    entities = Entities(build_keyed_table(frame, name, id_column, columns), encoded.record_of_row, encoded.record_keys)
+    return FittedReference(options, index, entities, workers.stage_seconds)
+
+
+def run_link(
+    frame: pd.DataFrame,
+    reference: FittedReference,
+    options: QueryOptions,
+    columns: Sequence[ResolvedColumn] | None = None,
+) -> "LinkRun":
+    """Normalize, weight, block and score the queries in `frame`, with what was learned from `reference`.
+
+    `columns` are the compared columns of `frame`, if they are not those that the reference's options name.
+    """
+    fit = reference.options
+    name = find_name_column(frame, fit.name if options.name is None and fit.name in frame.columns else options.name)
+    if columns is None:
+        reference_columns = resolve_columns(reference.entities.table.frame, fit.comparison, is_linking=True)
+        columns = resolve_query_columns(frame, reference_columns)
+    run = LinkRun(build_keyed_table(frame, name, find_id_column(frame, options.id), columns), reference, options)
+    run.load_decisions()  # before the slow stages, so that an error in them is reported at once
+    workers = run.create_workers()
+    encoded = encode_table(frame, name, columns, fit, workers, reference.reference_index.table)
+    run.scored = score_table(encoded, reference.reference_index, fit.model, workers)  # see `block_and_score`
+    run.input_notes += run.scored.notes
+    run.find_groups()
+    run.prepare_resolution()  # `build_columns` then runs for each threshold
+    return run
+
+
+class LinkRun(Run[QueryOptions]):
+    scored: ScoringResult
+
+    def __init__(self, queries: PartitionedTable, reference: FittedReference, options: QueryOptions) -> None:
+        super().__init__(options, reference.options.settings, dict(reference.stage_seconds))
+        validate_ids(queries)
+        self.queries = queries
+        self.reference = reference
+        self._reference = reference.reference_index.table
+
+    @property
+    def _queries(self) -> EncodedTable:
+        return self.scored.scorer.left
+
+    def _apply_decisions(self, tables: list[InputTable]) -> AppliedDecisions[Any]:
+        return apply_link_decisions(tables, self.queries, self.reference.entities, self._reference.names.lexicon.rules)
+
+    def find_groups(self) -> None:
+        self._groups = None
+        if self.options.has_groups:
+            from matcher.resolution.groups.grouping import build_parent_index
+            from matcher.resolution.groups.result import find_query_groups, group_entities
+
+            parents = self.options.parents
+            with self.create_workers().measure_stage("groups"):
+                parent_index = None if parents is None else build_parent_index(parents, self.reference.options)
+                self._groups = group_entities(self._reference, self.reference.entities, parent_index)
+                self._group_entity_of_row = find_query_groups(self._queries, self._groups, parent_index)
+
+    def prepare_resolution(self) -> None:
+        self.assigner = LinkAssigner(
+            self.queries,
+            self.reference.entities,
+            self._queries.record_of_row,
+            self.scored.pairs,
+            one_to_one=self.options.one_to_one,
+            constraints=self.decisions.constraints,
+        )
+
+    @property
+    def has_groups(self) -> bool:
+        return self._groups is not None
+
+    def build_columns(self, threshold: float, top: int | None) -> LinkColumns:
+        """Return each query row's match or best candidates, and their groups if those were requested."""
+        result = self.assigner.build_columns(threshold, top)
+        if self._groups is None:
+            return result
+        from matcher.resolution.groups.result import add_link_group_columns
+
+        listed_entities = take_or_default(self.assigner.entities.entity_of_row, result.reference_rows, -1)
+        is_first = mark_run_starts(result.query_rows)
+        fallback_entities = np.where(is_first, self._group_entity_of_row[result.query_rows], -1)
+        columns = add_link_group_columns(result.columns, self._groups, listed_entities, fallback_entities)
+        return result._replace(columns=columns)
+
+    def count_review_pairs(self, threshold: float) -> int:
+        return len(select_uncertain_links(self.assigner, threshold).query_rows)
+
+    def select_review_pairs(self, threshold: float, limit: int | None) -> ReviewPairs:
+        links = select_uncertain_links(self.assigner, threshold).select_entries(slice(limit))
+        row_pairs = links.query_rows, links.reference_rows
+        return ReviewPairs(self.review_tables, row_pairs, links.scores, links.is_merged, self.describe_links(links))
+
+    @property
+    def review_tables(self) -> tuple[KeyedTable, KeyedTable]:
+        """The queries and the reference, with the columns that identify a row in a review."""
+        reference = self.assigner.entities.table
+        if reference.id_column is None:  # Only the other columns distinguish reference rows with the same name.
+            column_names = reference.frame.columns
+            reference = replace(reference, compared_columns=list(column_names[~column_names.duplicated(keep=False)]))
+        return self.assigner.queries, reference
+
+    def describe_links(self, links: UncertainLinks) -> list[str]:
+        """Return the reason for each score."""
+        left = self._queries.record_of_row[links.query_rows]
+        right = self._reference.record_of_row[links.reference_rows]
+        has_names = (left >= 0) & (right >= 0)
+        reasons = np.full(len(left), "a name is blank", object)
+        reasons[has_names] = self.scored.scorer.describe_pairs(left[has_names], right[has_names])
+        reasons[links.is_ambiguous] += "; another row fits about as well"
+        return list(reasons)
