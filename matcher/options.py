@@ -143,6 +143,8 @@ class SuggestOptions(Settings, NameOptions):
 class NormalizeOptions(Settings, NameOptions):
     """The options of `normalize`."""
 
+    name_type: bool = option(False, "Add name_type: organization, person or placeholder.", "Main")
+
 
 @dataclass(frozen=True, eq=False)
 class EncodingOptions(Settings):
@@ -259,6 +261,29 @@ class DedupeOptions(ResolutionOptions, ListOptions):
     decimal: str | None = option(
         None, "The decimal mark of `amount` and `keep`, if both fit.", "Groups and totals", ".|,", is_local=True
     )
+    by: Columns = option(
+        (),
+        "Give each company a total for each value of this column.",
+        "Groups and totals",
+        "COLUMN",
+        is_repeatable=True,
+        is_local=True,
+    )
+    currency: Hashable | None = option(
+        None,
+        "The column with each amount's currency, or none if all amounts are in one.",
+        "Groups and totals",
+        "COLUMN",
+        is_local=True,
+    )
+    repeated_rows: str | None = option(
+        None,
+        "Whether a row that another input or the previous result already has is counted again.",
+        "Groups and totals",
+        "NAME",
+        ("keep", "drop"),
+        is_local=True,
+    )
     previous: "TableOrPath | None" = option(
         None, "Keep the cluster ids and canonical names of this previous result.", "Repeated runs", "FILE"
     )
@@ -318,6 +343,25 @@ class TrainOptions(EncodingOptions, NameOptions):
 @dataclass(frozen=True, eq=False)
 class FitOptions(MatchOptions):
     """How a reference is fitted. A saved index keeps these."""
+
+    aliases: "TableOrPath | None" = option(
+        None, "A table of more names for the reference's ids. It adds matched_name.", "Register", "FILE", is_local=True
+    )
+    prefer: str | Sequence[str] = option(
+        (),
+        "Break a tie between entities by COLUMN=VALUE, COLUMN:max or COLUMN:min.",
+        "Register",
+        "RULE",
+        is_repeatable=True,
+        is_local=True,
+    )
+    valid: str | None = option(
+        None,
+        "The queries' column of dates, and the reference's two between which it must lie. A blank bound is open.",
+        "Register",
+        "DATE=FROM:TO",
+        is_local=True,
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,8 +27,10 @@ RESULT_COLUMNS = (
     ResultColumn("match_status", ("link",), False, "string"),
     ResultColumn("match_score", ("dedupe", "link"), False, "double"),
     ResultColumn("match_rank", ("link",), True, "long"),
+    ResultColumn("matched_name", ("link",), True),
     ResultColumn("survivor_(id|source)", ("dedupe",), True),
-    ResultColumn("group_(id|name)", ("dedupe", "link"), True),
+    ResultColumn("group_(id|name|score)", ("dedupe", "link"), True),
+    ResultColumn("group_ref_id", ("link",), True),
     ResultColumn("ref_.*", ("link",), True),
 )
 
