@@ -92,14 +92,12 @@ def test_best_pair_counts_only_for_a_large_cluster_without_distant_pairs(size, o
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(SEEDS)
-def test_no_cluster_contains_conflict_or_cannot_link_pair(seed):
+def test_no_cluster_contains_conflicting_keys(seed):
     random = np.random.default_rng(seed)
     conflict_keys = random.choice([0, 0, 0, 1, -2], 60)
-    left, right = random.choice(60, (2, 8), replace=False)
     graph = build_graph(generate_scores(random, 60, 4_000), conflict_keys)
-    labels = cluster_nodes(graph, 5_000, cannot_link_pairs=(left, right))
+    labels = cluster_nodes(graph, 5_000)
     assert len(set(labels)) < 15
-    assert (labels[left] != labels[right]).all()
     assert not set(labels[conflict_keys == 1]) & set(labels[conflict_keys == -2])
 
 

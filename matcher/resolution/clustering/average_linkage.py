@@ -42,8 +42,6 @@ def _merge_clusters(
     left: IntArray,
     right: IntArray,
     sizes: IntArray,
-    cannot_link_offsets: Int64Array,
-    cannot_link_clusters: Int32Array,
     conflicts: Conflicts,
     states: Int8Array,
     capacities: IntArray,
@@ -52,7 +50,6 @@ def _merge_clusters(
 ) -> None:
     """Run one round over edges sorted best first. A cluster may absorb several others, up to its capacity.
 
-    `cannot_link_offsets` and `cannot_link_clusters` are the adjacency lists of the cannot-links between clusters.
     Writes each absorbed cluster's new label to `parents`, and clears `is_edge_valid` where two clusters conflict.
     """
     for edge in range(len(left)):
@@ -70,11 +67,6 @@ def _merge_clusters(
             continue
         can_absorb = states[large] == _UNMERGED or (states[large] == _ABSORBING and sizes[small] <= capacities[large])
         if states[small] == _UNMERGED and can_absorb:
-            for entry in range(cannot_link_offsets[small], cannot_link_offsets[small + 1]):
-                has_conflict |= parents[cannot_link_clusters[entry]] == large
-            if has_conflict:
-                is_edge_valid[edge] = False
-                continue
             parents[small] = large
             states[small] = _LOCKED
             states[large] = _ABSORBING
@@ -156,11 +148,7 @@ def accumulate_conflicts(conflicts: Conflicts, labels: IntArray) -> None:
 
 
 def cluster_nodes(
-    graph: PairGraph,
-    fixed_point_threshold: int,
-    *,
-    initial_labels: IntArray | None = None,
-    cannot_link_pairs: tuple[IntArray, IntArray] | None = None,
+    graph: PairGraph, fixed_point_threshold: int, *, initial_labels: IntArray | None = None
 ) -> Int32Array:
     """Cluster the nodes of `graph`.
 
@@ -168,7 +156,6 @@ def cluster_nodes(
         graph: The scored pairs.
         fixed_point_threshold: The minimum score of an accepted pair, and the minimum mean score of a merge.
         initial_labels: Clusters to start from, in the form of the result. The default is singletons.
-        cannot_link_pairs: Pairs of nodes that must stay in different clusters.
 
     Returns:
         For each node, the lowest node of its cluster.
@@ -185,8 +172,6 @@ def cluster_nodes(
     labels = active_index[result[active_nodes]]
     conflicts = graph.scorer.build_conflicts(active_nodes)
     accumulate_conflicts(conflicts, labels)
-    cannot_links = np.stack(cannot_link_pairs) if cannot_link_pairs else np.empty((2, 0), np.int32)
-    cannot_links = active_index[cannot_links[:, is_active[cannot_links].all(axis=0)]]
 
     left, right, linkage = active_index[graph.left], active_index[graph.right], graph.scores.astype(float)
     centrality_ranks = _rank_by_centrality(left, right, linkage, active_count)
@@ -202,30 +187,16 @@ def cluster_nodes(
         linkage = np.append(linkage[~is_stale], mean_scores)
 
         edges = pack_pairs(left, right)
-        is_forbidden = np.isin(edges, _pack_cluster_edges(labels, *cannot_links))
-        edge_order = np.flatnonzero((linkage >= fixed_point_threshold) & ~is_forbidden)
+        edge_order = np.flatnonzero(linkage >= fixed_point_threshold)
         edge_order = edge_order[np.lexsort((edges[edge_order], -linkage[edge_order]))]
         left, right, linkage = left[edge_order], right[edge_order], linkage[edge_order]
 
         sizes = np.bincount(labels, minlength=active_count)
-        sources, targets = unpack_pairs(np.sort(pack_pairs(*labels[np.hstack([cannot_links, cannot_links[::-1]])])))
-        offsets = compute_offsets(np.bincount(sources, minlength=active_count))
         states = np.full(active_count, _UNMERGED, np.int8)
         capacities = sizes // 2  # limits growth within a round, during which the mean scores are not updated
         parents = np.arange(active_count, dtype=np.int32)
         is_edge_valid = np.ones(len(left), bool)
-        _merge_clusters(
-            left,
-            right,
-            sizes,
-            offsets,
-            np.ascontiguousarray(targets),
-            conflicts,
-            states,
-            capacities,
-            parents,
-            is_edge_valid,
-        )
+        _merge_clusters(left, right, sizes, conflicts, states, capacities, parents, is_edge_valid)
         left, right, linkage = left[is_edge_valid], right[is_edge_valid], linkage[is_edge_valid]
         is_changed = np.bincount(parents, minlength=active_count) > 1
         labels = parents[labels]

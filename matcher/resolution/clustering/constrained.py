@@ -1,4 +1,7 @@
-"""Cluster under must-link and cannot-link constraints and a previous result, and explain why two nodes stay apart.
+"""Cluster under a previous result, apply the decisions to those clusters, and explain why two nodes stay apart.
+
+The scores form the clusters without regard to any decision. A yes then joins two whole clusters, and a no divides one,
+so a correction changes only the clusters that it names.
 
 Every tie breaks on a key, so the result is the same on any union of whole components of the graph whose edges are the
 scored pairs, the decisions and the previous clusters. Spark relies on this.
@@ -20,13 +23,10 @@ from matcher.runtime.arrays import (
     IntArray,
     factorize_keys,
     find_connected_components,
-    join_sorted_keys,
     merge_labelings,
     to_min_node_labels,
 )
 from matcher.runtime.hashing import combine_hashes
-
-_MAX_CANNOT_LINK_PAIRS = 10_000  # a cannot-link with more pairs is represented as a conflict key
 
 
 @dataclass(frozen=True)
@@ -51,60 +51,75 @@ class ExclusiveKeys(NamedTuple):
     distinct_keys: Sequence[Int64Array] = ()  # for each distinct source, unique for its rows and 0 for the others
 
 
-def cluster_with_constraints(
+def cluster_with_previous(
     graph: PairGraph,
     fixed_point_threshold: int,
     previous_labels: IntArray,
-    constraints: ClusterConstraints,
+    is_released: BoolArray,
     exclusive_keys: ExclusiveKeys,
-) -> IntArray:
-    """Cluster the nodes so that every constraint holds and previous clusters stay intact where possible.
+) -> tuple[IntArray, IntArray]:
+    """Cluster the nodes so that previous clusters stay intact unless their `exclusive_keys` differ.
 
-    Average linkage runs first, without the pairs between two previous clusters. Must-links and previous clusters then
-    join its clusters whole, since averaging over a company's dissimilar names would split them. A cluster that then
-    violates a cannot-link or has two rows of a distinct source is clustered again, starting from the must-links only.
+    Average linkage runs without the pairs between two previous clusters. The previous clusters then join its clusters
+    whole, since averaging over a company's dissimilar names would split them.
 
     Args:
         graph: The scored pairs of the named nodes.
         fixed_point_threshold: The minimum score of a merge.
         previous_labels: For each node, including those with no name, its previous cluster or -1.
-        constraints: The constraints on all nodes.
+        is_released: Whether the node's previous cluster is replaced by its cluster in a run with no previous result.
         exclusive_keys: The attributes that cannot differ within a cluster.
 
     Returns:
-        For each node, the lowest node of its cluster.
+        Two min-node labelings: the retained parts of the previous clusters, and the new clusters that contain them.
     """
     node_count = len(previous_labels)
-    is_singleton = constraints.is_forced_singleton
-    previous_labels = np.where(is_singleton, -1, previous_labels)
-    left_labels, right_labels = previous_labels[graph.left], previous_labels[graph.right]
-    is_allowed = (left_labels < 0) | (right_labels < 0) | (left_labels == right_labels)
-    is_allowed &= ~is_singleton[graph.left] & ~is_singleton[graph.right]
-    graph = graph.select_pairs(is_allowed & (graph.scores >= fixed_point_threshold))
-
+    graph = graph.select_pairs(graph.scores >= fixed_point_threshold)
     key_columns = [*exclusive_keys.field_keys, *exclusive_keys.distinct_keys]
+    if is_released.any():
+        scored_labels = _run_linkage(graph, fixed_point_threshold, np.arange(node_count), key_columns)
+        previous_labels = np.where(is_released, previous_labels.max() + 1 + scored_labels, previous_labels)
+    left_labels, right_labels = previous_labels[graph.left], previous_labels[graph.right]
+    graph = graph.select_pairs((left_labels < 0) | (right_labels < 0) | (left_labels == right_labels))
+
     retained_labels = _split_clusters(to_min_node_labels(previous_labels), key_columns)
-    is_dissolved = constraints.mark_violating_nodes(retained_labels)
-    retained_labels = np.where(is_dissolved, np.arange(node_count, dtype=np.int32), retained_labels)
     is_internal = retained_labels[graph.left] == retained_labels[graph.right]
     initial_labels = find_connected_components(node_count, graph.left[is_internal], graph.right[is_internal])
     # A new row must not conflict with any part of the previous cluster that it joins.
     retained_keys = [propagate_keys(keys, retained_labels) for keys in key_columns]
-    labels = _run_linkage(
-        graph.select_pairs(~is_internal), fixed_point_threshold, initial_labels, constraints, retained_keys
-    )
-    labels = merge_labelings(labels, retained_labels, constraints.must_link_labels)
+    labels = _run_linkage(graph.select_pairs(~is_internal), fixed_point_threshold, initial_labels, retained_keys)
+    return retained_labels, merge_labelings(labels, retained_labels)
 
-    is_violating = constraints.mark_violating_nodes(labels)
-    for keys in exclusive_keys.distinct_keys:
-        is_violating |= mark_conflicting_clusters(keys, labels)
-    if not is_violating.any():
-        return labels
-    graph = graph.select_pairs(is_violating[graph.left] & (labels[graph.left] == labels[graph.right]))
+
+def apply_constraints(
+    graph: PairGraph,
+    labelings: Sequence[IntArray],
+    constraints: ClusterConstraints,
+    distinct_keys: Sequence[Int64Array],
+) -> IntArray:
+    """Join and divide clusters so that every constraint holds, and return each node's lowest cluster mate.
+
+    Args:
+        graph: The scored pairs of the named nodes.
+        labelings: Nested groupings of all nodes, finest first. The last is the clusters that the scores give.
+        constraints: The constraints on all nodes.
+        distinct_keys: As in `ExclusiveKeys`.
+    """
     must_link_labels = constraints.must_link_labels
-    must_link_keys = [propagate_keys(keys, must_link_labels) for keys in exclusive_keys.distinct_keys]
-    repaired_labels = _run_linkage(graph, fixed_point_threshold, must_link_labels, constraints, must_link_keys)
-    return np.where(is_violating, repaired_labels, labels)
+    # A removed node leaves before its must-links apply, or they would join its cluster. One with no must-link leaves
+    # last, so that its cannot-links keep the cluster divided as it was.
+    is_linked = np.bincount(must_link_labels, minlength=1)[must_link_labels] > 1
+    is_moved = constraints.is_forced_singleton & is_linked
+    labelings = [to_min_node_labels(np.where(is_moved, -1, labels)) for labels in labelings]
+    labels: IntArray = merge_labelings(labelings[-1], must_link_labels)
+    is_violating = constraints.mark_violating_nodes(labels)
+    for keys in distinct_keys:
+        is_violating |= mark_conflicting_clusters(keys, labels)
+    if is_violating.any():
+        from matcher.resolution.clustering.division import divide_clusters
+
+        labels = divide_clusters(graph, labels, is_violating, labelings, constraints, distinct_keys)
+    return to_min_node_labels(np.where(constraints.is_forced_singleton & ~is_linked, -1, labels))
 
 
 def mark_conflicting_clusters(keys: Int64Array, labels: IntArray) -> BoolArray:
@@ -131,34 +146,11 @@ def _split_clusters(labels: IntArray, key_columns: list[Int64Array]) -> IntArray
 
 
 def _run_linkage(
-    graph: PairGraph,
-    fixed_point_threshold: int,
-    initial_labels: IntArray,
-    constraints: ClusterConstraints,
-    key_columns: list[Int64Array],
+    graph: PairGraph, fixed_point_threshold: int, initial_labels: IntArray, key_columns: list[Int64Array]
 ) -> IntArray:
-    """Run average linkage under the cannot-links. A node with no name stays with its initial cluster."""
-    side_ids, nodes = constraints.label_sides(initial_labels)
-    is_named = nodes < graph.node_count
-    side_ids, nodes = side_ids[is_named], nodes[is_named]
-    ids, sides = np.divmod(side_ids, 2)
-    side_sizes = np.bincount(side_ids, minlength=2 * ids.max(initial=0) + 2).reshape(-1, 2)
-    is_large = side_sizes.prod(axis=1) > _MAX_CANNOT_LINK_PAIRS
-
-    is_left, is_right = (~is_large[ids] & (sides == side) for side in (0, 1))
-    left_indices, right_nodes = join_sorted_keys(ids[is_right], nodes[is_right], ids[is_left])
-    key_columns = list(key_columns)
-    for large_id in np.flatnonzero(is_large):
-        keys = np.zeros(graph.node_count, np.int64)
-        keys[nodes[ids == large_id]] = 1 + sides[ids == large_id]
-        key_columns.append(keys)
-
-    labels = cluster_nodes(
-        graph._replace(scorer=_ExtraKeysScorer(graph.scorer, key_columns)),
-        fixed_point_threshold,
-        initial_labels=initial_labels[: graph.node_count],
-        cannot_link_pairs=(nodes[is_left][left_indices], right_nodes),
-    )
+    """Run average linkage with `key_columns` as extra conflicts. A node with no name stays with its initial cluster."""
+    graph = graph._replace(scorer=_ExtraKeysScorer(graph.scorer, key_columns))
+    labels = cluster_nodes(graph, fixed_point_threshold, initial_labels=initial_labels[: graph.node_count])
     return np.append(labels, initial_labels[graph.node_count :])[initial_labels]
 
 
@@ -172,7 +164,7 @@ def describe_separations(
 ) -> list[str]:
     """Return for each pair of named nodes the first cause that keeps their clusters apart.
 
-    The arguments are those of `cluster_with_constraints`, and `labels` is its result.
+    `labels` is the result of `apply_constraints`, and the other arguments are those of the two clustering steps.
     """
     left, right = node_pairs
     is_removed = constraints.is_forced_singleton[left] | constraints.is_forced_singleton[right]

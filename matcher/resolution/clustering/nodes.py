@@ -7,6 +7,7 @@ import numpy as np
 
 from matcher.resolution.clustering.pair_graph import Conflicts, PairGraph, PairScorer
 from matcher.runtime.arrays import (
+    BoolArray,
     Int32Array,
     Int64Array,
     IntArray,
@@ -34,7 +35,7 @@ class Nodes(NamedTuple):
     record_of_node: IntArray  # named nodes only
     graph: PairGraph  # named nodes only
 
-    def to_node_values(self, row_values: IntArray) -> Int64Array:
+    def to_node_values(self, row_values: IntArray | BoolArray) -> Int64Array:
         """Convert a value for each row, which is equal within a node, to a value for each node."""
         node_values = np.empty(len(self.keys), np.int64)
         node_values[self.node_of_row] = row_values

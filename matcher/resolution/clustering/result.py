@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,7 +24,12 @@ from matcher.resolution.clustering.canonical_name import (
     rank_canonical_candidates,
     select_canonical_rows,
 )
-from matcher.resolution.clustering.constrained import ExclusiveKeys, cluster_with_constraints
+from matcher.resolution.clustering.constrained import (
+    ExclusiveKeys,
+    apply_constraints,
+    cluster_with_previous,
+    describe_separations,
+)
 from matcher.resolution.clustering.distinct_sources import compute_distinct_keys, validate_distinct_rows
 from matcher.resolution.clustering.nodes import Nodes, build_nodes
 from matcher.resolution.clustering.pair_graph import compute_best_scores
@@ -60,11 +65,38 @@ class ClusteringInput:
 
     scored: ScoredList
     nodes: Nodes
+    scored_nodes: Nodes  # the same without the splits that decisions make, which would alter the average scores
     constraints: ClusterConstraints
     previous: PreviousResult | None
-    previous_labels: IntArray | None  # for each node; None if nothing constrains the clusters
-    exclusive_keys: ExclusiveKeys
+    previous_labels: IntArray | None  # for each row, or -1; None if nothing constrains the clusters
+    is_released: BoolArray  # for each row, whether a withdrawal dissolves its previous cluster
+    exclusive_keys: ExclusiveKeys  # for each of `nodes`
     warnings: list[str]
+
+    def compute_labels(self, fixed_point_threshold: int) -> IntArray:
+        """Return for each of `nodes` the lowest node of its cluster."""
+        nodes, scored_nodes = self.nodes, self.scored_nodes
+        if self.previous_labels is None:
+            blank_nodes = np.arange(nodes.graph.node_count, len(nodes.keys), dtype=np.int32)
+            return np.append(cluster_nodes(nodes.graph, fixed_point_threshold), blank_nodes)
+        labelings = cluster_with_previous(
+            scored_nodes.graph,
+            fixed_point_threshold,
+            scored_nodes.to_node_values(self.previous_labels),
+            scored_nodes.to_node_values(self.is_released) > 0,
+            ExclusiveKeys(
+                *(
+                    [scored_nodes.to_node_values(keys[nodes.node_of_row]) for keys in key_columns]
+                    for key_columns in self.exclusive_keys
+                )
+            ),
+        )
+        return apply_constraints(
+            nodes.graph,
+            [nodes.to_node_values(labels[scored_nodes.node_of_row]) for labels in labelings],
+            self.constraints,
+            self.exclusive_keys.distinct_keys,
+        )
 
 
 def compute_keep_ranks(
@@ -89,25 +121,24 @@ def build_clustering_input(
     `distinct_masks` marks the rows of each distinct source.
     """
     record_of_row = scored.table.record_of_row
-    row_tags = None
-    warnings: list[str] = []
-    previous_label_of_row: IntArray | None = None
     distinct_keys = compute_distinct_keys(table, distinct_masks)
+    decision_tags, warnings = (0, []) if decisions is None else compute_row_tags(decisions, record_of_row)
+    row_tags = previous_labels = None
+    is_released = np.zeros(len(table), bool)
     if decisions is not None or previous is not None or distinct_keys:
-        row_tags = np.zeros(len(table), np.int64)
-        if decisions is not None:
-            row_tags, warnings = compute_row_tags(decisions, record_of_row)
-        row_tags += sum(distinct_keys)
-        if previous is None:
-            previous_label_of_row = np.full(len(table), -1)
-        else:
-            from matcher.resolution.incremental.previous_result import assign_previous_labels
+        row_tags = sum(distinct_keys, np.zeros(len(table), np.int64))
+        previous_labels = np.full(len(table), -1)
+        if previous is not None:
+            from matcher.resolution.incremental.previous_result import assign_previous_labels, release_rows
 
-            previous_label_of_row = assign_previous_labels(previous, record_of_row, row_tags != 0)
-            row_tags += take_or_default(previous.id_hashes, previous_label_of_row)
+            previous_labels = assign_previous_labels(previous, record_of_row, row_tags + decision_tags != 0)
+            row_tags += take_or_default(previous.id_hashes, previous_labels)
+            previous_labels, is_released = release_rows(previous_labels, decisions)
 
     blank_keys = compute_blank_row_keys(table.compute_tie_breakers(np.flatnonzero(record_of_row < 0)))
-    nodes = build_nodes(scored.graph, record_of_row, scored.table.record_keys, blank_keys, row_tags)
+    split_records = partial(build_nodes, scored.graph, record_of_row, scored.table.record_keys, blank_keys)
+    scored_nodes = split_records(row_tags)
+    nodes = split_records(row_tags + decision_tags) if np.any(decision_tags) else scored_nodes
     node_count = len(nodes.keys)
     if decisions is None:
         constraints = ClusterConstraints.create_empty(node_count)
@@ -115,7 +146,6 @@ def build_clustering_input(
         constraints = build_cluster_constraints(decisions, nodes.node_of_row, node_count)
         validate_distinct_rows(table, distinct_keys, constraints.must_link_labels[nodes.node_of_row])
 
-    previous_labels = None if previous_label_of_row is None else nodes.to_node_values(previous_label_of_row)
     exclusive_keys = ExclusiveKeys(distinct_keys=[nodes.to_node_values(keys) for keys in distinct_keys])
     if previous is not None and scored.table.records is not None:
         from matcher.fields.records import get_conflict_keys
@@ -124,7 +154,9 @@ def build_clustering_input(
         record_keys = (combine_hashes(records.partition_keys, 1), *get_conflict_keys(records))  # no partition is 0
         field_keys = [nodes.to_node_values(take_or_default(keys, record_of_row)) for keys in record_keys]
         exclusive_keys = exclusive_keys._replace(field_keys=field_keys)
-    return ClusteringInput(scored, nodes, constraints, previous, previous_labels, exclusive_keys, warnings)
+    return ClusteringInput(
+        scored, nodes, scored_nodes, constraints, previous, previous_labels, is_released, exclusive_keys, warnings
+    )
 
 
 class ClusterResult:
@@ -138,18 +170,7 @@ class ClusterResult:
         self._constraints = clustering_input.constraints
         self._previous = clustering_input.previous
         self._survivor_rows: IntArray | None = None
-        self.label_of_node: IntArray
-        if clustering_input.previous_labels is None:
-            blank_nodes = np.arange(nodes.graph.node_count, len(nodes.keys), dtype=np.int32)
-            self.label_of_node = np.append(cluster_nodes(nodes.graph, fixed_point_threshold), blank_nodes)
-        else:
-            self.label_of_node = cluster_with_constraints(
-                nodes.graph,
-                fixed_point_threshold,
-                clustering_input.previous_labels,
-                self._constraints,
-                clustering_input.exclusive_keys,
-            )
+        self.label_of_node = clustering_input.compute_labels(fixed_point_threshold)
         self.label_of_row = self.label_of_node[nodes.node_of_row]
         self.size_of_label = np.bincount(self.label_of_row, minlength=len(self.label_of_node))
 
@@ -188,13 +209,12 @@ class ClusterResult:
 
     def describe_separations(self, left: IntArray, right: IntArray) -> list[str]:
         """Return why each pair of named nodes, whose score reaches the threshold, is in two clusters."""
-        from matcher.resolution.clustering.constrained import describe_separations
-
+        previous_labels = self._input.previous_labels
         return describe_separations(
             self._nodes.graph,
             self.label_of_node,
             (left, right),
-            self._input.previous_labels,
+            None if previous_labels is None else self._nodes.to_node_values(previous_labels),
             self._constraints,
             self._input.exclusive_keys,
         )

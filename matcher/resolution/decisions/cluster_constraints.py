@@ -16,6 +16,7 @@ from matcher.runtime.arrays import (
     IntArray,
     factorize_keys,
     find_connected_components,
+    find_group_argmin,
     join_sorted_keys,
     mark_run_starts,
     pack_pairs,
@@ -40,10 +41,12 @@ class DecisionArrays(NamedTuple):
     reference_hashes: Int64Array  # one for each reference
     reference_indices: IntArray  # sorted; with `row_indices`, one entry for each row of each reference
     row_indices: IntArray
-    left: IntArray  # this and the remaining fields have one entry for each decision
+    left: IntArray  # this and the next three fields have one entry for each decision
     right: IntArray  # negative if `left` is a forced singleton
     is_match: BoolArray
     decisions: Sequence[Decision]
+    released_rows: IntArray  # the rows of the withdrawn pairs
+    reinstated_rows: IntArray  # the rows of the withdrawn removals
 
 
 def build_decision_arrays(
@@ -52,7 +55,7 @@ def build_decision_arrays(
     """Number the distinct row references, and encode the decisions as arrays.
 
     Args:
-        resolved: The decisions and their rows.
+        resolved: The decisions about companies, including withdrawals, and their rows.
         resolver: The resolver that produced `resolved`.
         partition_keys: Each row's `within` key, or None. A decision about bare names is repeated for each partition.
     """
@@ -60,7 +63,12 @@ def build_decision_arrays(
     index_by_identity: dict[str, int] = {}
     entries = []
     decisions = []
+    released_rows: list[IntArray] = [np.empty(0, np.int64)]
+    reinstated_rows = released_rows.copy()
     for decision, *side_rows in resolved:
+        if decision.is_withdrawn:
+            (reinstated_rows if decision.right is None else released_rows).extend(side_rows)
+            continue
         partitions: list[int | None] = [None]
         if partition_keys is not None and decision.has_bare_names:
             partitions = sort_unique(partition_keys[np.concatenate(side_rows)]).tolist()
@@ -87,6 +95,8 @@ def build_decision_arrays(
         right=right,
         is_match=is_match > 0,
         decisions=decisions,
+        released_rows=np.concatenate(released_rows),
+        reinstated_rows=np.concatenate(reinstated_rows),
     )
 
 
@@ -178,11 +188,13 @@ class ClusterConstraints:
     is_forced_singleton: BoolArray  # the node joins other nodes only through a must-link
     side_ids: IntArray  # 2 * cannot-link id + side
     side_nodes: IntArray  # the component's label
+    side_action_ranks: IntArray  # the rank of the cannot-link's action, from the earliest
 
     @staticmethod
     def create_empty(node_count: int) -> ClusterConstraints:
         empty = np.empty(0, np.int32)
-        return ClusterConstraints(np.arange(node_count, dtype=np.int32), np.zeros(node_count, bool), empty, empty)
+        labels = np.arange(node_count, dtype=np.int32)
+        return ClusterConstraints(labels, np.zeros(node_count, bool), empty, empty, empty)
 
     def label_sides(self, labels: IntArray) -> tuple[IntArray, IntArray]:
         """Return the distinct (side id, label) pairs, sorted. `labels` may split must-link components."""
@@ -236,19 +248,22 @@ def build_cluster_constraints(arrays: DecisionArrays, node_of_row: IntArray, nod
     is_forced_singleton = np.zeros(node_count, bool)
     is_forced_singleton[nodes[np.isin(arrays.reference_indices, arrays.left[arrays.right == _NO_REFERENCE])]] = True
     has_nodes = components.side_labels < node_count
-    side_ids, side_nodes = _drop_repeated_cannot_links(
-        components.side_ids[has_nodes], components.side_labels[has_nodes]
+    side_ids, side_nodes = components.side_ids[has_nodes], components.side_labels[has_nodes]
+    actions = np.array([arrays.decisions[index].action for index in components.cannot_links], str)
+    action_ranks = factorize_keys(actions).codes
+    is_kept = _mark_first_cannot_links(side_ids, side_nodes, action_ranks)
+    side_ids, side_nodes = side_ids[is_kept], side_nodes[is_kept]
+    return ClusterConstraints(
+        components.node_labels, is_forced_singleton, side_ids, side_nodes, action_ranks[side_ids // 2]
     )
-    return ClusterConstraints(components.node_labels, is_forced_singleton, side_ids, side_nodes)
 
 
-def _drop_repeated_cannot_links(side_ids: IntArray, side_nodes: IntArray) -> tuple[IntArray, IntArray]:
-    """Keep one of the cannot-links that separate the same components."""
+def _mark_first_cannot_links(side_ids: IntArray, side_nodes: IntArray, action_ranks: IntArray) -> BoolArray:
+    """Mark the entries of the earliest of the cannot-links that separate the same components."""
     ids, sides = np.divmod(side_ids, 2)
-    hashes = np.zeros(ids.max(initial=0) + 1, np.int64)
+    hashes = np.zeros(len(action_ranks), np.int64)
     np.add.at(hashes, ids, combine_hashes(pack_pairs(side_nodes, sides), _TAG_SALT))
-    is_kept = np.isin(ids, factorize_keys(hashes).representative_indices)
-    return side_ids[is_kept], side_nodes[is_kept]
+    return np.isin(ids, find_group_argmin(hashes, action_ranks))
 
 
 def _describe_contradiction(decisions: Sequence[Decision], cannot_link_index: int, must_link_indices: IntArray) -> str:

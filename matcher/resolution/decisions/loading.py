@@ -26,7 +26,12 @@ class AppliedDecisions(Generic[Constraints]):
     counts: dict[str, int]
     notes: list[str]
     warnings: list[str]
-    resolved: list[ResolvedDecision]
+    lines: list[ResolvedDecision]  # including withdrawals and group memberships
+
+    @property
+    def resolved(self) -> list[ResolvedDecision]:
+        """The yes and no lines about legal entities."""
+        return [line for line in self.lines if line.decision.is_company_answer]
 
 
 def log_warnings(messages: Iterable[str]) -> list[str]:
@@ -50,7 +55,8 @@ def apply_cluster_decisions(
     partition_keys = (
         compute_partition_keys(rules.placeholders, keyed_table)[0] if keyed_table.partition_columns else None
     )
-    arrays = build_decision_arrays(resolved, resolver, partition_keys) if resolved else None
+    company_lines = [line for line in resolved if not line.decision.is_group]
+    arrays = build_decision_arrays(company_lines, resolver, partition_keys) if company_lines else None
     return _summarize_decisions(arrays, tables, resolved, warnings)
 
 
@@ -68,7 +74,8 @@ def apply_link_decisions(
     query_resolver = RowResolver(queries, decisions, rules, expand_aliases=True)
     resolved, warnings = resolve_decisions(decisions, query_resolver, reference_resolver)
     partition_keys = compute_partition_keys(rules.placeholders, queries, entities.table)
-    constraints = build_link_constraints(resolved, entities.entity_of_row, *partition_keys)
+    answers = [line for line in resolved if line.decision.is_company_answer]
+    constraints = build_link_constraints(answers, entities.entity_of_row, *partition_keys)
     return _summarize_decisions(constraints, tables, resolved, warnings)
 
 

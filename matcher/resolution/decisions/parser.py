@@ -23,7 +23,10 @@ from matcher.runtime.arrays import to_bool_mask
 
 YES = "yes"
 NO = "no"
+WITHDRAWN = "withdrawn"
 UNDECIDED = ""
+COMPANY_RELATION = "company"
+GROUP_RELATION = "group"
 
 _ANSWER_TEXTS = {
     YES: "yes, y, yep, yeah, true, t, 1, +, ok, okay, same, match, merge, join, accept, duplicate, dup, "
@@ -33,6 +36,7 @@ _ANSWER_TEXTS = {
     "no match, not a match, not duplicate, not a duplicate, keep separate, nein, non, não, nao, nee, nej, nei, nie, "
     "ne, nem, ei, hayır, нет, ні, 否, 不是, いいえ, 아니오, 아니요, falsch, faux, falso, onwaar, fałsz, ложь, "
     "✗, ✘, ❌, 👎, ×",
+    WITHDRAWN: "withdrawn, withdraw",
     UNDECIDED: ", ?, ??, ???, -, maybe, unsure, not sure, unknown, don't know, skip, later, tbd, todo, n/a",
 }
 _ANSWER_BY_TEXT = {text: answer for answer, texts in _ANSWER_TEXTS.items() for text in texts.split(", ")}
@@ -45,7 +49,7 @@ def _normalize_answer(value: str) -> str:
 
 
 def parse_answers(values: Iterable[str]) -> dict[str, str | None]:
-    """Map each value of one file's decision column to YES, NO or UNDECIDED, or to None if it is not recognized.
+    """Map each value of one file's decision column to one of the four answers, or to None if it is not recognized.
 
     "x" can mean either answer, so it is accepted only if the file uses exactly one of YES and NO, and means the other.
     """
@@ -78,6 +82,14 @@ class Decision(NamedTuple):
     right: RowReference | None  # None removes `left` from its cluster
     table: InputTable
     row_index: int  # in `table`, or HEADER_ROW_INDEX
+    action: str = ""  # shared by the lines of one correction; sorts in the order in which corrections were made
+    is_withdrawn: bool = False
+    is_group: bool = False  # about membership of a corporate group
+
+    @property
+    def is_company_answer(self) -> bool:
+        """Whether the line is a yes or a no about one legal entity."""
+        return not (self.is_withdrawn or self.is_group)
 
     @property
     def references(self) -> list[RowReference]:
@@ -118,7 +130,7 @@ def load_decision_tables(tables: DecisionTables) -> list[InputTable]:
 
 
 def parse_decisions(tables: Sequence[InputTable], left: KeyedTable, right: KeyedTable) -> list[Decision]:
-    """Return a decision for each line that is answered yes or no.
+    """Return a decision for each line that has an answer, except those that a withdrawal cancels.
 
     Args:
         tables: The decisions tables.
@@ -128,7 +140,24 @@ def parse_decisions(tables: Sequence[InputTable], left: KeyedTable, right: Keyed
     Raises:
         MatcherError: A table's columns or one of its answers is not recognized, or two columns are not aliases.
     """
-    return [decision for table in tables for decision in _parse_table(table, left, right)]
+    decisions = [decision for table in tables for decision in _parse_table(table, left, right)]
+    withdrawals = sorted((line for line in decisions if line.is_withdrawn), key=lambda line: line.action)
+    last_actions = {_identify_question(line, left is right): line.action for line in withdrawals}
+
+    def is_cancelled(line: Decision) -> bool:
+        last_action = last_actions.get(_identify_question(line, left is right))
+        return last_action is not None and not line.is_withdrawn and (not line.action or line.action < last_action)
+
+    return [line for line in decisions if not is_cancelled(line)] if withdrawals else decisions
+
+
+def _identify_question(decision: Decision, is_self_join: bool) -> Hashable:
+    """Return a key that is equal for the lines about the same rows and relation."""
+    sides = tuple(
+        (side.id, side.source) if side.id else (side.name, frozenset(item for item in side.values if item[1]))
+        for side in decision.references
+    )
+    return decision.is_group, frozenset(sides) if is_self_join else sides
 
 
 def _parse_table(table: InputTable, left: KeyedTable, right: KeyedTable) -> list[Decision]:
@@ -140,13 +169,24 @@ def _parse_table(table: InputTable, left: KeyedTable, right: KeyedTable) -> list
         answers = _read_answers(table, answer_index)
     row_indices = list(answers)
     references = [_read_references(table, side, row_indices) for side in sides]
+    is_review_table = table.find_column_index("left_name") is not None or table.find_column_index("left_id") is not None
+    # In any other layout, a column with one of these names is the user's own.
+    actions, relations = (
+        _read_rows(table, table.find_column_index(name) if is_review_table else None, row_indices)
+        for name in ("action", "relation")
+    )
     decisions = []
-    for row_index, left_reference, right_reference in zip(row_indices, *references, strict=True):
-        is_match = answers[row_index] == YES
-        if left_reference is None and left is right:
-            left_reference, right_reference = right_reference, left_reference
-        if left_reference is not None and (right_reference is not None or not is_match):
-            decisions.append(Decision(is_match, left_reference, right_reference, table, row_index))
+    for row_index, action, relation, left_side, right_side in zip(
+        row_indices, actions, relations, *references, strict=True
+    ):
+        is_match, is_withdrawn = answers[row_index] == YES, answers[row_index] == WITHDRAWN
+        is_group = relation.lower() == GROUP_RELATION
+        if left_side is None and left is right:
+            left_side, right_side = right_side, left_side
+        if left_side is not None and (right_side is not None or not is_match):
+            decisions.append(
+                Decision(is_match, left_side, right_side, table, row_index, action, is_withdrawn, is_group)
+            )
     is_alias_list = answer_index is None and sides == (_SideColumns(name_index=0), _SideColumns(name_index=1))
     if is_alias_list and table.source is not None and not has_header(table, (0, 1)):
         # An alias list may have no header, in which case the reader parsed its first pair as column names.
@@ -156,7 +196,7 @@ def _parse_table(table: InputTable, left: KeyedTable, right: KeyedTable) -> list
 
 
 def _read_answers(table: InputTable, column_index: int) -> dict[int, str]:
-    """Return YES or NO by row index, omitting undecided rows."""
+    """Return YES, NO or WITHDRAWN by row index, omitting undecided rows."""
     values = table.read_values(column_index)
     filled_rows = to_bool_mask(pc.not_equal(values, "")).nonzero()[0]
     value_by_row = dict(zip(filled_rows.tolist(), values.take(filled_rows).to_pylist(), strict=True))
@@ -167,7 +207,9 @@ def _read_answers(table: InputTable, column_index: int) -> dict[int, str]:
         if answer_by_value[value] is None
     ]
     if unrecognized:
-        raise MatcherError(f"In {table.title}, a decision must be yes, no or blank; got {format_list(unrecognized)}.")
+        raise MatcherError(
+            f"In {table.title}, a decision must be yes, no, withdrawn or blank; got {format_list(unrecognized)}."
+        )
     answers = {row: str(answer_by_value[value]) for row, value in value_by_row.items()}
     return {row: answer for row, answer in answers.items() if answer != UNDECIDED}
 
@@ -242,14 +284,15 @@ def _find_value_columns(
     return tuple((name, index) for name in column_names if (index := find_index(name)) is not None)
 
 
+def _read_rows(table: InputTable, column_index: int | None, row_indices: list[int]) -> list[str]:
+    if column_index is None or not row_indices:
+        return [""] * len(row_indices)
+    return list(table.read_values(column_index).take(row_indices).to_pylist())
+
+
 def _read_references(table: InputTable, side: _SideColumns, row_indices: list[int]) -> list[RowReference | None]:
     """On a generated line, a blank value matches only a blank. On a manually entered line, it matches any value."""
-
-    def read_column(column_index: int | None) -> list[str]:
-        if column_index is None or not row_indices:
-            return [""] * len(row_indices)
-        return list(table.read_values(column_index).take(row_indices).to_pylist())
-
+    read_column = partial(_read_rows, table, row_indices=row_indices)
     output_indices = map(table.find_column_index, ("cluster_id", "match_score"))
     is_generated_line = map(bool, read_column(next((index for index in output_indices if index is not None), None)))
     id_indices = {side.id_index, table.find_column_index("left_id"), table.find_column_index("right_id")} - {None}

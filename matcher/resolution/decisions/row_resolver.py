@@ -3,6 +3,7 @@ another row is rejected.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -148,6 +149,7 @@ class RowResolver:
         self, table: KeyedTable, decisions: Sequence[Decision], rules: CompiledRules, *, expand_aliases: bool = False
     ) -> None:
         references = [reference for decision in decisions for reference in decision.references]
+        decisions = [decision for decision in decisions if decision.is_company_answer]
         self._table = table
         self._rules = rules
         self._expands_aliases = expand_aliases
@@ -339,17 +341,22 @@ def resolve_decisions(
 
 
 def count_decisions(resolved: Sequence[ResolvedDecision]) -> tuple[dict[str, int], list[str]]:
-    """Count decisions for the summary.
+    """Count decisions for the summary. The lines of one action count once: as a no if any of them is one.
 
     Returns:
-        The counts under "yes", "no" and "absent" (a side matches no row), and a note that lists the absent ones.
+        The counts under "yes", "no" and "absent" (a side matches no row), and under "withdrawn" and "group" if there
+        are such lines; and a note that lists the absent ones.
     """
-    counts = {"yes": 0, "no": 0}
+    kinds_by_action: dict[str | int, set[str]] = {}
     absent_locations = []
-    for decision, left_rows, right_rows in resolved:
-        if len(left_rows) and (len(right_rows) or decision.right is None):
-            counts["yes" if decision.is_match else "no"] += 1
+    for index, (decision, left_rows, right_rows) in enumerate(resolved):
+        if decision.is_withdrawn or (len(left_rows) and (len(right_rows) or decision.right is None)):
+            answer = "group" if decision.is_group else "yes" if decision.is_match else "no"
+            kind = "withdrawn" if decision.is_withdrawn else answer
+            kinds_by_action.setdefault(decision.action or index, set()).add(kind)
         elif decision.row_index != HEADER_ROW_INDEX:
             absent_locations.append(decision.source_location)
+    precedence = ["no", "yes", "group", "withdrawn"]
+    counts = {"yes": 0, "no": 0, **Counter(min(kinds, key=precedence.index) for kinds in kinds_by_action.values())}
     note = f"Decisions about a row that is not in the list: {format_list(absent_locations)}."
     return counts | {"absent": len(absent_locations)}, [note] if absent_locations else []

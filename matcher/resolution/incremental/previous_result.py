@@ -14,6 +14,7 @@ from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.row_keys import KeyedTable, clean_values, hash_columns, validate_ids
 from matcher.io.tables.spreadsheet import SCIENTIFIC_NOTATION_PATTERN, strip_leading_zeros, unescape_formulas
 from matcher.resolution.clustering.canonical_name import make_keys_unique
+from matcher.resolution.decisions.cluster_constraints import DecisionArrays
 from matcher.runtime.arrays import (
     BoolArray,
     Int64Array,
@@ -48,11 +49,17 @@ class PreviousResult:
     warnings: list[str]
     salt: int
 
-    def label_unchanged_records(self, record_of_row: IntArray, record_count: int) -> IntArray:
-        """Return for each record the previous cluster of its rows, or -1 unless they are unchanged and share one."""
+    def label_unchanged_records(
+        self, record_of_row: IntArray, record_count: int, decisions: DecisionArrays | None = None
+    ) -> IntArray:
+        """Return for each record the previous cluster of its rows.
+
+        It is -1 unless the rows are unchanged, share one cluster, and are not released by a withdrawal in `decisions`.
+        """
         is_named = record_of_row >= 0
         records = record_of_row[is_named]
-        row_labels = np.where(self.is_unchanged, self.cluster_of_row, -1)[is_named]
+        row_labels, is_released = release_rows(np.where(self.is_unchanged, self.cluster_of_row, -1), decisions)
+        row_labels = np.where(is_released, -1, row_labels)[is_named]
         labels = np.empty(record_count, np.int32)
         labels[records] = row_labels
         labels[records[labels[records] != row_labels]] = -1
@@ -187,6 +194,19 @@ def assign_previous_labels(previous: PreviousResult, record_of_row: IntArray, is
     cluster_of_record[records[most_frequent]] = clusters[most_frequent]
     labels[unassigned_rows] = cluster_of_record[record_of_row[unassigned_rows]]
     return labels
+
+
+def release_rows(previous_labels: IntArray, decisions: DecisionArrays | None) -> tuple[IntArray, BoolArray]:
+    """Apply the withdrawals in `decisions` to each row's previous cluster.
+
+    Returns:
+        `previous_labels`, with -1 for the cluster of a row whose removal is withdrawn, so that it joins another like a
+        new row; and a mask of the rows of the previous clusters that a withdrawn yes or no had joined or divided.
+    """
+    if decisions is None:
+        return previous_labels, np.zeros(len(previous_labels), bool)
+    labels = np.where(np.isin(previous_labels, previous_labels[decisions.reinstated_rows]), -1, previous_labels)
+    return labels, np.isin(labels, labels[decisions.released_rows]) & (labels >= 0)
 
 
 def _infer_previous_source(current: KeyedTable, previous: KeyedTable) -> str:
