@@ -122,7 +122,10 @@ def build_clustering_input(
     """
     record_of_row = scored.table.record_of_row
     distinct_keys = compute_distinct_keys(table, distinct_masks)
-    decision_tags, warnings = (0, []) if decisions is None else compute_row_tags(decisions, record_of_row)
+    decision_tags = np.zeros(len(table), np.int64)
+    warnings: list[str] = []
+    if decisions is not None:
+        decision_tags, warnings = compute_row_tags(decisions, record_of_row)
     row_tags = previous_labels = None
     is_released = np.zeros(len(table), bool)
     if decisions is not None or previous is not None or distinct_keys:
@@ -138,7 +141,7 @@ def build_clustering_input(
     blank_keys = compute_blank_row_keys(table.compute_tie_breakers(np.flatnonzero(record_of_row < 0)))
     split_records = partial(build_nodes, scored.graph, record_of_row, scored.table.record_keys, blank_keys)
     scored_nodes = split_records(row_tags)
-    nodes = split_records(row_tags + decision_tags) if np.any(decision_tags) else scored_nodes
+    nodes = split_records(row_tags + decision_tags) if row_tags is not None and decision_tags.any() else scored_nodes
     node_count = len(nodes.keys)
     if decisions is None:
         constraints = ClusterConstraints.create_empty(node_count)
