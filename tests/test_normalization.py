@@ -54,7 +54,7 @@ def test_blanks_and_placeholders_have_no_tokens(raw_name):
     assert matcher.normalize([raw_name]).tokens.tolist() == [[]]
 
 
-@pytest.mark.parametrize("section", ["abbreviations", "numbers"])
+@pytest.mark.parametrize("section", ["abbreviations", "numbers", "ordinals"])
 def test_every_replacement_rule_applies(section):
     rules = [(spelling, key) for key, spellings in load_builtin_rules()[section].items() for spelling in spellings]
     originals, replaced = (

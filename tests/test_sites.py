@@ -90,6 +90,13 @@ def normalize_name(name, **options):
         "Quillmart Class B Ordinary Shares",
         "Quillmart plc Sponsored ADR",
         "https://www.quillmart.co.uk/about",
+        "QUILLMART $42.17",
+        "QUILLMART 18,90 EUR",
+        "QUILLMART 03/14 PURCHASE DAYTON OH",
+        "QUILLMART 42.17 03/14",
+        "ZPL* QUILLMART.COM/BILL (877) 555-0119 WA",
+        "PAYPAL *QUILLMART K2D8W3R6T1 40255500938",
+        "STORE #5120 QUILLMART",
         "Norland as reprsented by Quillmart",
         "Norland on behlaf of Quillmart",
     ],
@@ -133,6 +140,15 @@ def test_surrounding_text_is_removed(raw_name):
         ("UBEX *TRIP", "ubex"),
         ("El Segundo Marine", "segundo"),
         ("Segundo Fondo Quillmart", "2"),
+        ("Quillmart Condominium Corporation No. 871", "871"),
+        ("Body Corporate 730415", "730415"),
+        ("Fenwold ISD #204", "204"),
+        ("Quillmart Depot No. 4 Trust", "4"),
+        ("Quillmart Corporation 4th Circuit", "4"),
+        ("Quillmart LLC 403(b) Plan", "plan"),
+        ("Quillmart Ltd - Orbel Joint Venture", "orbel jv"),
+        ("Transit Authority - Houston", "houston"),
+        ("Stadtwerke (Kassel)", "kassel"),
     ],
 )
 def test_distinguishing_text_is_kept(raw_name, expected_part):
@@ -167,6 +183,21 @@ def test_a_web_address_matches_the_name_with_or_without_its_domain():
 def test_many_store_numbers_collapse_to_one_name():
     raw_names = [f"QUILLMART #{number}" for number in range(1, 20_000)]
     assert fit_names(raw_names)[0].names.strings.to_pylist() == ["quillmart"]
+
+
+def test_names_that_lose_different_text_stay_distinct():
+    raw_names = ["Quillmart #12", "QUILLMART STORE NO. 012", "Quillmart #31", "Quillmart - Houston", "Quillmart"]
+    normalized = fit_names(raw_names)[0]
+    assert set(normalized.names.strings.to_pylist()) == {"quillmart"}
+    assert len(set(normalized.names.variants["removed_hash"])) == 4
+    hashes = normalized.names.variants["removed_hash"][normalized.name_indices]
+    assert hashes[0] == hashes[1] and hashes[4] == 0
+
+
+def test_a_surname_or_a_type_of_body_is_not_a_chain():
+    towns = ["Austin", "Charlotte", "Houston", "Dallas", "Tulsa"]
+    assert learn_affixes(["Transit Authority", *(f"Transit Authority - {town}" for town in towns)]) == set()
+    assert learn_affixes(["Nowak", *(f"Nowak, {given}" for given in ["Austin", "Charlotte", "Mary", "John"])]) == set()
 
 
 def generate_stems(count, seed=0):
@@ -215,15 +246,32 @@ def test_suggested_affixes_apply_without_the_list(tmp_path):
 def test_queries_use_the_affixes_of_the_reference():
     links = matcher.link(["Zedpay Online Harbor Foods", "Harbor Foods"], [*AFFIXED_NAMES, "Harbor Foods Ltd"])
     assert links.match_status.tolist() == ["match", "match"]
-    assert links.match_score[0] == links.match_score[1]
+    assert links.match_score[0] <= links.match_score[1]  # the model sees that a prefix was removed
 
 
 @pytest.mark.parametrize(
     "template",
-    ["{} Foundation", "{} Canada", "{} Holdings", "{} II", "{} Qixvo Ltd", "{} Garage", "{} Real Estate", "North {}"],
+    [
+        "{} Foundation",
+        "{} Canada",
+        "{} Holdings",
+        "{} II",
+        "{} Qixvo Ltd",
+        "{} Garage",
+        "{} Real Estate",
+        "North {}",
+        "Amigos de {}",
+        "Gmina {}",
+    ],
 )
 def test_words_of_affiliates_are_not_affixes(template):
     assert learn_affixes([*STEMS, *map(template.format, STEMS)]) == set()
+
+
+def test_a_learned_affix_stays_where_it_is_the_distinctive_part():
+    normalized = fit_names([*AFFIXED_NAMES, "Zedpay Online Dental Clinic", "Zedpay Online Plumbing"])[0]
+    strings = normalized.names.strings.take(normalized.names.offsets[normalized.name_indices[-2:]])
+    assert strings.to_pylist() == ["zedpay online dental clinic", "zedpay online plumbing"]
 
 
 def test_a_suffix_that_rarely_leaves_a_name_is_not_an_affix():

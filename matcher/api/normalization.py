@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from matcher.io.tables.column_lookup import find_name_column
 from matcher.io.tables.conversion import TableLike, from_frame, get_table_library, to_frame, to_strings
+from matcher.names.normalization.flags import VARIANT_PERSON
 from matcher.names.normalization.normalizer import normalize_rows
 from matcher.names.normalization.rule_compiler import load_rules
 from matcher.options import NormalizeOptions
@@ -24,7 +25,8 @@ def normalize(names: TableLike, options: NormalizeOptions) -> pd.DataFrame:
 
     Returns:
         Each `name`, its `tokens` as a list and as one `normalized` string, and its `legal_form`. A blank or a
-        placeholder has no tokens.
+        placeholder has no tokens. With `name_type`, that column says which it is: "organization", "person" or
+        "placeholder", which includes blanks and stand-ins such as "Various suppliers".
 
     Raises:
         MatcherError: If a keyword, the column or the rule file is invalid.
@@ -42,4 +44,8 @@ def normalize(names: TableLike, options: NormalizeOptions) -> pd.DataFrame:
         "tokens": pd.Series([tokens or [] for tokens in pc.ascii_split_whitespace(strings).to_pylist()], dtype=object),
         "legal_form": to_string_array(rules.legal_form_labels).take(legal_forms).to_pandas(),
     }
+    if options.name_type:
+        is_person = take_or_default(normalized.names.variants["flags"], main_variants) & VARIANT_PERSON != 0
+        type_indices = np.where(main_variants < 0, 0, 1 + is_person)
+        columns["name_type"] = to_string_array(["placeholder", "organization", "person"]).take(type_indices).to_pandas()
     return from_frame(pd.DataFrame(columns).set_axis(frame.index), get_table_library(names))

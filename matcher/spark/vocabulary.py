@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from matcher.fields.record_encoder import list_raw_names
 from matcher.names.encoder import fit_name_encoder
-from matcher.names.normalization.learned_affixes import ChainCounts, count_chain_slots, learn_affixes, sample_names
+from matcher.names.normalization.learned_affixes import ChainCounts, count_chain_qualifiers, learn_affixes, sample_names
 from matcher.names.normalization.normalizer import parse_chunk
-from matcher.names.normalization.sites import SLOT_DTYPE
+from matcher.names.normalization.sites import QUALIFIER_DTYPE
 from matcher.names.vocabulary.abbreviations import CONTEXT_SHIFT, AbbreviationVotes, count_abbreviation_votes
 from matcher.names.vocabulary.synonyms import add_synonyms, collect_contexts, find_misspellings
 from matcher.names.vocabulary.token_attributes import build_lexicon
@@ -47,19 +47,21 @@ def broadcast_affixes(job: Job, rows: Dataset, encoder: PartitionEncoder) -> Any
 
     def parse_names(table: pa.Table) -> tuple[pa.Table, Partitioned]:
         parsed = parse_chunk(combine_chunks(table["name"]).unique(), encoder.rules)
-        slots = pa.table({"slot": convert_structs_to_binary(parsed.slots)})
-        return write_names(parsed.names), Partitioned(slots, parsed.slots["stem_hash"])
+        qualifiers = pa.table({"qualifier": convert_structs_to_binary(parsed.qualifiers)})
+        return write_names(parsed.names), Partitioned(qualifiers, parsed.qualifiers["stem_hash"])
 
-    def count_slots(table: pa.Table) -> ChainCounts:
-        return count_chain_slots(convert_binary_to_structs(table["slot"], SLOT_DTYPE))
+    def count_qualifiers(table: pa.Table) -> ChainCounts:
+        return count_chain_qualifiers(convert_binary_to_structs(table["qualifier"], QUALIFIER_DTYPE))
 
     def select_sample(table: pa.Table) -> pa.Table:
         names = read_names(table)
         return drop_duplicates(sample_names(names.strings, names.variants, names.offsets, raw_name_count, chain_counts))
 
-    parsed_names, slots = job.run_stage(parse_names, job.map_partitions(list_names, rows))
+    parsed_names, qualifiers = job.run_stage(parse_names, job.map_partitions(list_names, rows))
     raw_name_count = parsed_names.row_count
-    chain_counts = ChainCounts(*map(np.concatenate, zip(*job.collect_results(count_slots, slots), strict=True)))
+    chain_counts = ChainCounts(
+        *map(np.concatenate, zip(*job.collect_results(count_qualifiers, qualifiers), strict=True))
+    )
     sample = pa.concat_tables(job.collect_results(select_sample, parsed_names))
     count_background = load_priors(encoder.options.settings.priors).lookup_counts
     affixes = learn_affixes(sample, chain_counts, encoder.rules.phrases, count_background, Workers())

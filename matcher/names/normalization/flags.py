@@ -42,10 +42,12 @@ SHAPE_DIGITS = 1 << 0
 SHAPE_LETTER = 1 << 1
 SHAPE_INITIALS = 1 << 2  # letters joined by punctuation: "S.A."
 SHAPE_SLASHED = 1 << 3  # initials joined by a slash: "c/o"
+SHAPE_ORDINAL = 1 << 4  # digits whose suffix was dropped: "25th"
 
-TOKEN_DTYPE = np.dtype([("start", "i8"), ("stop", "i8"), ("gap", "i8"), ("shape", "i8")])
+TOKEN_RANGE_DTYPE = np.dtype([("start", "i8"), ("stop", "i8"), ("gap", "i8"), ("shape", "i8")])
 
 # The roles that rules give a phrase. It may have several: "co" is a legal form, a state and, as "c/o", a marker.
+# They are bits of an int64, so 1 << 62 is the last.
 ROLE_STOP_WORD = 1 << 0
 ROLE_FUNCTION_WORD = 1 << 1
 ROLE_GENERIC = 1 << 2
@@ -77,6 +79,14 @@ ROLE_SITE_PREPOSITION = 1 << 27
 ROLE_INDEPENDENT = 1 << 28  # a number or a place after it names a separate body
 ROLE_UMBRELLA = 1 << 29  # text after its name names a compartment
 ROLE_LOCATED_SITE = 1 << 30  # a site if a town is adjacent
+ROLE_ORDINAL = 1 << 31
+ROLE_CARDINAL_WORD = 1 << 32  # a numeral that is neither an ordinal nor Roman
+ROLE_TITLE = 1 << 33
+ROLE_NAME_PARTICLE = 1 << 34
+ROLE_STAND_IN_MARKER = 1 << 35
+ROLE_STAND_IN_OPENER = 1 << 36
+ROLE_STAND_IN_TERM = 1 << 37
+ROLE_STAND_IN_MODIFIER = 1 << 38
 ROLE_ANY_MARKER = (
     ROLE_ALIAS_MARKER | ROLE_FORMER_NAME_MARKER | ROLE_COMPANY_BEFORE | ROLE_COMPANY_AFTER | ROLE_NOTE | ROLE_RETIRED
 )
@@ -93,7 +103,7 @@ FORM_SLASHED_PREFIX = 1 << 7
 
 PHRASE_DTYPE = np.dtype(
     [
-        ("roles", "i4"),
+        ("roles", "i8"),
         ("replacement_start", "i4"),
         ("replacement_stop", "i4"),
         ("token_count", "i4"),
@@ -102,7 +112,8 @@ PHRASE_DTYPE = np.dtype(
         ("form_flags", "i4"),
         ("form_countries", "i8"),  # where the legal form is used, as a bit for each country that has prefixes
         ("prefix_countries", "i8"),  # where the phrase is a prefix
-    ]
+    ],
+    align=True,
 )
 
 # How a variant was derived, and what its punctuation indicates. These values are part of a name's hash.
@@ -118,6 +129,16 @@ VARIANT_HAS_COMMA = 1 << 8
 VARIANT_MAYBE_TRUNCATED = 1 << 9
 VARIANT_FILLS_FIELD = 1 << 10  # its length is a common database column width
 VARIANT_LOST_CHARACTERS = 1 << 11
+VARIANT_PERSON = 1 << 12
+VARIANT_ORDINAL = 1 << 13  # "First" or "1st"; the token is "1"
+VARIANT_CARDINAL_WORD = 1 << 14  # "One"
+
+# What the text that was removed from a variant consists of.
+REMOVED_NUMBER = 1 << 0
+REMOVED_LOCATION = 1 << 1
+REMOVED_SITE_WORD = 1 << 2  # "Store", "Branch", "Street"
+REMOVED_OTHER_WORD = 1 << 3
+REMOVED_AFFIX = 1 << 4  # a prefix or suffix that was learned from the list
 
 VARIANT_DTYPE = np.dtype(
     [
@@ -130,6 +151,10 @@ VARIANT_DTYPE = np.dtype(
         ("region", "i2"),  # from a suffix such as "/DE/" or ", Ohio"
         ("head_token_count", "u1"),  # tokens before a legal form, dash or bracket that more tokens follow; else 0
         ("letter_count", "u1"),  # saturates at 255
+        ("removed_hash", "i4"),  # of removed text that may tell two entities apart, else 0; always 0 in a chain
+        ("removed_kinds", "i2"),  # REMOVED_ flags
+        ("is_description", "?"),  # "Plumbing", "Bochum" or "Dental Clinic", which identifies no organization
+        ("padding", "u1"),
     ]
 )
 

@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from matcher.names.normalization import flags
 from matcher.names.normalization.flags import SPACE
 from matcher.names.normalization.legal_form_repair import LongLegalForms
-from matcher.names.normalization.phrase_matcher import PhraseTable
-from matcher.names.normalization.sites import SiteRules, load_towns
+from matcher.names.normalization.phrase_matcher import ParserTables, PhraseTable
 from matcher.names.normalization.unicode import fold_strings
 from matcher.names.normalization.variants import SORT_KEY_LETTER_BITS, SORT_KEY_LETTER_COUNT, parse_variants
+from matcher.names.word_roles import GIVEN_NAME, ORGANIZATION_TYPE, OTHER_BODY, PLACE, load_word_roles
 from matcher.runtime.arrays import (
     BoolArray,
     Int64Array,
@@ -48,9 +48,9 @@ _RATE_PSEUDOCOUNT = 5
 _MIN_COMMON_WORD_COUNT = 50  # in the background corpus
 _MAX_AFFIXES_PER_STEM = 3  # a stem with more is a brand that many affiliates share
 _MAX_AFFIX_COUNT = 200
-_MIN_SLOT_COUNT = 4
-_MIN_SITE_SLOT_COUNT = 2
-_MIN_SITE_SLOT_RATE = 0.2
+_MIN_QUALIFIER_COUNT = 4
+_MIN_SITE_QUALIFIER_COUNT = 2
+_MIN_SITE_QUALIFIER_RATE = 0.2
 _MEANINGFUL_ROLES = (
     flags.ROLE_AFFILIATE
     | flags.ROLE_SERIES
@@ -60,6 +60,7 @@ _MEANINGFUL_ROLES = (
     | flags.ROLE_REGION_CODE
     | flags.ROLE_INDEPENDENT
 )
+_MEANINGFUL_WORDS = OTHER_BODY | ORGANIZATION_TYPE | PLACE | GIVEN_NAME
 
 
 # Maps token hashes to the number of names that have them in a background corpus of registered names.
@@ -75,19 +76,17 @@ class Affix(NamedTuple):
 
 class ChainCounts(NamedTuple):
     stem_hashes: Int64Array
-    slot_counts: Int64Array
+    qualifier_counts: Int64Array
 
 
 def compile_affixes(
-    section: dict[str, list[str]], phrases: PhraseTable, long_legal_forms: LongLegalForms
+    section: dict[str, list[str]], phrases: PhraseTable, long_legal_forms: LongLegalForms, tables: ParserTables
 ) -> tuple[Affix, ...]:
     """Normalize the `[affixes]` section of a rule file."""
     affixes = []
     for key, texts in section.items():
         folded = fold_strings(to_string_array(texts))
-        parsed = parse_variants(
-            folded, phrases, long_legal_forms, SiteRules(load_towns(False), build_chain_table(()), False)
-        )
+        parsed = parse_variants(folded, phrases, long_legal_forms, tables)
         for index in compute_offsets(parsed.variant_counts)[:-1][parsed.variant_counts > 0]:
             letters_hash = int(parsed.variants["letters_hash"][index])
             affixes.append(Affix(KIND_BY_RULE_KEY[key], parsed.strings[index].as_py(), letters_hash=letters_hash))
@@ -126,20 +125,20 @@ def _ends_with_legal_form(variants: StructArray) -> BoolArray:
     return np.asarray((variants["legal_form"] != 0) & (variants["head_token_count"] == 0))
 
 
-def count_chain_slots(slots: StructArray) -> ChainCounts:
-    """Find the stems that precede many different slots, of which some are clearly sites.
+def count_chain_qualifiers(qualifiers: StructArray) -> ChainCounts:
+    """Find the stems that precede many different qualifiers, of which some are clearly sites.
 
-    `slots` has SLOT_DTYPE, and must include all the slots of any stem that it has.
+    `qualifiers` has QUALIFIER_DTYPE, and must include all the qualifiers of any stem that it has.
     """
-    rows, codes = factorize_keys(combine_hashes(slots["stem_hash"], slots["slot_hash"]))
-    is_site = np.bincount(codes, slots["is_site"]) > 0
-    stem_hashes = slots["stem_hash"][rows]
+    rows, codes = factorize_keys(combine_hashes(qualifiers["stem_hash"], qualifiers["qualifier_hash"]))
+    is_site = np.bincount(codes, qualifiers["is_site"]) > 0
+    stem_hashes = qualifiers["stem_hash"][rows]
     stem_rows, stem_codes = factorize_keys(stem_hashes)
-    slot_counts = np.bincount(stem_codes)
+    qualifier_counts = np.bincount(stem_codes)
     site_counts = np.bincount(stem_codes, is_site)
-    is_chain = (slot_counts >= _MIN_SLOT_COUNT) & (site_counts >= _MIN_SITE_SLOT_COUNT)
-    is_chain &= site_counts >= _MIN_SITE_SLOT_RATE * slot_counts
-    return ChainCounts(stem_hashes[stem_rows][is_chain], slot_counts[is_chain])
+    is_chain = (qualifier_counts >= _MIN_QUALIFIER_COUNT) & (site_counts >= _MIN_SITE_QUALIFIER_COUNT)
+    is_chain &= site_counts >= _MIN_SITE_QUALIFIER_RATE * qualifier_counts
+    return ChainCounts(stem_hashes[stem_rows][is_chain], qualifier_counts[is_chain])
 
 
 def sample_names(
@@ -184,10 +183,10 @@ def learn_affixes(
 
 def _build_chain_affixes(stems: pa.Table, chain_counts: ChainCounts) -> list[Affix]:
     """Keep the stems that also occur as names, each under its smallest normalized string."""
-    slot_counts = dict(zip(chain_counts.stem_hashes.tolist(), chain_counts.slot_counts.tolist(), strict=True))
+    qualifier_counts = dict(zip(chain_counts.stem_hashes.tolist(), chain_counts.qualifier_counts.tolist(), strict=True))
     names = set(zip(stems["letters_hash"].to_pylist(), stems["string"].to_pylist(), strict=True))
     texts = dict(sorted(names, reverse=True))
-    return [Affix(CHAIN, text, slot_counts[letters_hash], letters_hash) for letters_hash, text in texts.items()]
+    return [Affix(CHAIN, text, qualifier_counts[letters_hash], letters_hash) for letters_hash, text in texts.items()]
 
 
 def _find_recurring_affixes(strings: pa.Array, is_open: BoolArray, kind: str) -> list[Affix]:
@@ -245,4 +244,11 @@ def _is_plausible_affix(affix: Affix, phrases: PhraseTable, count_background: Ba
     entry_indices = lookup_keys(phrases.table, hashes)
     roles = take_or_default(phrases.entries["roles"], entry_indices)
     is_function_word = roles & flags.ROLE_FUNCTION_WORD != 0
-    return not (roles[~is_function_word] & _MEANINGFUL_ROLES).any() and not is_function_word.all()
+    # "Supporters of" makes the name of another body, in any language.
+    if is_function_word.all() or (affix.kind == PREFIX and is_function_word[len(tokens) - 1]):
+        return False
+    is_meaningful = (load_word_roles().lookup_roles(hashes) & _MEANINGFUL_WORDS != 0) & (
+        roles & flags.ROLE_LEGAL_FORM == 0
+    )
+    is_meaningful |= roles & _MEANINGFUL_ROLES != 0
+    return not is_meaningful[~is_function_word].any()

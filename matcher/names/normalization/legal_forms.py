@@ -11,10 +11,10 @@ from matcher.runtime.arrays import StructArray
 from matcher.runtime.jit import kernel_helper
 
 MAX_VARIANT_COUNT = 12
-# A variant consists of the tokens `start:head_stop` and `tail_start:stop`. Its legal form is between them.
-SPAN_DTYPE = np.dtype(
-    [(field, "i8") for field in ("start", "head_stop", "tail_start", "stop", "legal_form", "region", "flags")]
-)
+# A variant consists of the tokens `start:head_stop` and then `tail_start:stop`. Its legal form is between them.
+# In "Surname, Given" the head is the second range.
+_SPAN_FIELDS = ("start", "head_stop", "tail_start", "stop", "legal_form", "region", "flags")
+SPAN_DTYPE = np.dtype([(field, "i8") for field in (*_SPAN_FIELDS, "removed_hash", "removed_kinds")])
 
 
 @kernel_helper
@@ -33,6 +33,7 @@ def append_span(
     span.legal_form = legal_form
     span.region = region
     span.flags = variant_flags
+    span.removed_hash = span.removed_kinds = 0
     return span_count + 1
 
 

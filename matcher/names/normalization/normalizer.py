@@ -13,14 +13,15 @@ from matcher.names.normalization.learned_affixes import (
     Affix,
     BackgroundCounter,
     build_chain_table,
-    count_chain_slots,
+    count_chain_qualifiers,
     learn_affixes,
     sample_names,
     strip_affixes,
 )
 from matcher.names.normalization.patterns import apply_patterns
+from matcher.names.normalization.phrase_matcher import ParserTables
 from matcher.names.normalization.rule_compiler import CompiledRules
-from matcher.names.normalization.sites import SiteRules
+from matcher.names.normalization.sites import QUALIFIER_DTYPE
 from matcher.names.normalization.unicode import expand_foldings
 from matcher.names.normalization.variants import parse_variants
 from matcher.runtime.arrays import (
@@ -95,12 +96,12 @@ class NormalizedRows:
 
 
 class ParsedNames(NamedTuple):
-    """One name for each raw name, and the slots from which chains are learned."""
+    """One name for each raw name, and the qualifiers from which chains are learned."""
 
     names: NormalizedNames
     annotation_flags: Int8Array
-    slots: StructArray  # SLOT_DTYPE
-    slot_rows: Int64Array
+    qualifiers: StructArray  # QUALIFIER_DTYPE
+    qualifier_rows: Int64Array
 
 
 def normalize_chunk(raw_names: pa.Array, rules: CompiledRules) -> tuple[NormalizedNames, Int8Array]:
@@ -110,38 +111,59 @@ def normalize_chunk(raw_names: pa.Array, rules: CompiledRules) -> tuple[Normaliz
 
 
 def parse_chunk(raw_names: pa.Array, rules: CompiledRules) -> ParsedNames:
+    """Apply the steps that take a whole column. `parser._parse_segment` lists those that take one name's tokens."""
+    raw_names = _collapse_whitespace(raw_names)
     raw_names, is_rewritten = apply_patterns(raw_names, rules.patterns)
     is_placeholder = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(raw_names)), rules.placeholders)
     foldings = expand_foldings(pc.if_else(is_placeholder, "", raw_names), rules.use_script_rules)
-    strings, variants, variant_counts, annotation_flags, slots = parse_variants(
-        foldings.strings,
-        rules.phrases,
-        rules.long_legal_forms,
-        SiteRules(rules.towns, build_chain_table(rules.affixes), rules.keep_sites),
+    tables = rules.tables._replace(chains=build_chain_table(rules.affixes))
+    strings, variants, variant_counts, annotation_flags, qualifiers = parse_variants(
+        foldings.strings, rules.phrases, rules.long_legal_forms, tables
     )
     variants["flags"] |= np.repeat(foldings.variant_flags, variant_counts)
     rows = np.repeat(foldings.source_indices, variant_counts)
-    strings, affixed_variants = _remove_affixes(strings, variants, rules)
-    affixed_rows = rows[affixed_variants]
-    string_hashes = hash_strings(strings)
-
-    # Foldings that differ only in a removed affix produce duplicate variants.
-    is_unique = mark_run_starts(rows) | mark_run_starts(string_hashes)
-    strings = strings.filter(is_unique)
-    variants, rows, string_hashes = variants[is_unique], rows[is_unique], string_hashes[is_unique]
-
-    packed_fields = np.stack([variants[field] for field in _HASHED_FIELDS], axis=1).view(np.int64)[:, 0]
-    variant_hashes = combine_hashes(combine_hashes(string_hashes, variants["letters_hash"]), packed_fields)
-    name_hashes = np.zeros(len(raw_names), np.int64)
-    np.add.at(name_hashes, rows, combine_hashes(variant_hashes, rank_within_runs(rows)))
-    offsets = compute_offsets(np.bincount(rows, minlength=len(raw_names)))
     primary_foldings = np.searchsorted(foldings.source_indices, np.arange(len(raw_names)))
+    is_name = variant_counts[primary_foldings[rows]] > 0  # False for the transliteration of a stand-in
+    if not is_name.all():
+        strings, variants, rows = strings.filter(is_name), variants[is_name], rows[is_name]
+    site_qualifiers, site_rows = _merge_chain_sites(variants, rows, tables)
+    strings, affixed_variants = _remove_affixes(strings, variants, rules)
+    names = _build_names(strings, variants, rows, len(raw_names))
+
     annotation_flags = annotation_flags[primary_foldings]
     annotation_flags[to_bool_mask(is_rewritten)] |= flags.HAS_ANNOTATION
-    annotation_flags[affixed_rows] |= flags.HAS_ANNOTATION
-    has_slot = slots["stem_hash"] != 0
-    names = NormalizedNames(name_hashes, offsets, strings, variants)
-    return ParsedNames(names, annotation_flags, slots[has_slot], foldings.source_indices[has_slot])
+    annotation_flags[rows[affixed_variants]] |= flags.HAS_ANNOTATION
+    has_qualifier = qualifiers["stem_hash"] != 0
+    return ParsedNames(
+        names,
+        annotation_flags,
+        np.concatenate([qualifiers[has_qualifier], site_qualifiers], dtype=QUALIFIER_DTYPE),
+        np.concatenate([foldings.source_indices[has_qualifier], site_rows]),
+    )
+
+
+def _collapse_whitespace(raw_names: pa.Array) -> pa.Array:
+    """Replace each run of ASCII whitespace with one space, and trim. Folding does the same for other whitespace."""
+    raw_names = pc.ascii_trim_whitespace(raw_names)
+    is_irregular = pc.match_substring_regex(raw_names, r"  |[\t\n\f\r]")
+    collapsed = pc.replace_substring_regex(raw_names.filter(is_irregular), r"\s+", " ")
+    return pc.replace_with_mask(raw_names, is_irregular, collapsed)
+
+
+def _merge_chain_sites(variants: StructArray, rows: Int64Array, tables: ParserTables) -> tuple[StructArray, Int64Array]:
+    """Clear the removed text of a chain's `variants`, so that all its sites share one name.
+
+    Returns the removed text of each primary variant as a qualifier, from which chains are learned, and its row.
+    """
+    primaries = np.flatnonzero(mark_run_starts(rows) & (variants["removed_hash"] != 0))
+    qualifiers = np.zeros(len(primaries), QUALIFIER_DTYPE)
+    qualifiers["stem_hash"] = variants["letters_hash"][primaries]
+    qualifiers["qualifier_hash"] = variants["removed_hash"][primaries]
+    qualifiers["is_site"] = True
+    is_chain = lookup_keys(tables.chains, qualifiers["stem_hash"]) >= 0
+    is_cleared = np.isin(rows, rows[primaries[is_chain]]) | tables.keep_sites
+    variants["removed_hash"][is_cleared] = variants["removed_kinds"][is_cleared] = 0
+    return qualifiers, rows[primaries]
 
 
 def _remove_affixes(strings: pa.Array, variants: StructArray, rules: CompiledRules) -> tuple[pa.Array, IntArray]:
@@ -150,23 +172,45 @@ def _remove_affixes(strings: pa.Array, variants: StructArray, rules: CompiledRul
     if stems is strings:
         return strings, np.empty(0, np.int64)
     indices = np.flatnonzero(to_bool_mask(pc.not_equal(stems, strings)))
-    parsed = parse_variants(
-        stems.take(indices),
-        rules.phrases,
-        rules.long_legal_forms,
-        SiteRules(rules.towns, build_chain_table(()), rules.keep_sites),
-    )
+    parsed = parse_variants(stems.take(indices), rules.phrases, rules.long_legal_forms, rules.tables)
     is_name = parsed.variant_counts > 0
     indices = indices[is_name]
     primary_indices = compute_offsets(parsed.variant_counts)[:-1][is_name]
     old, new = variants[indices], parsed.variants[primary_indices]
     new["flags"] |= old["flags"] & ~_LENGTH_FLAGS
-    for field in ("legal_form", "region"):
+    for field in ("legal_form", "region", "removed_hash", "removed_kinds"):
         new[field] = np.where(old[field], old[field], new[field])
-    variants[indices] = new
+
+    # An affix from the rule file is certain. A learned one is evidence, and stays if the rest identifies nothing.
+    old_strings = strings.take(indices)
+    certain_stems = strip_affixes(old_strings, old, tuple(affix for affix in rules.affixes if not affix.name_count))
+    is_learned = to_bool_mask(pc.not_equal(certain_stems, stems.take(indices)))
+    new["removed_hash"][is_learned] = (combine_hashes(hash_strings(old_strings), new["removed_hash"]) | 1)[is_learned]
+    new["removed_kinds"][is_learned] |= flags.REMOVED_AFFIX
+    is_removed = ~(is_learned & new["is_description"])
+    indices = indices[is_removed]
+    variants[indices] = new[is_removed]
     is_changed = np.zeros(len(strings), bool)
     is_changed[indices] = True
-    return pc.replace_with_mask(strings, pa.array(is_changed), parsed.strings.take(primary_indices)), indices
+    return pc.replace_with_mask(strings, is_changed, parsed.strings.take(primary_indices[is_removed])), indices
+
+
+def _build_names(strings: pa.Array, variants: StructArray, rows: Int64Array, row_count: int) -> NormalizedNames:
+    """Group `variants` by their ascending `rows`, and hash each group."""
+    string_hashes = hash_strings(strings)
+    # Foldings that differ only in a removed affix produce duplicate variants.
+    is_unique = mark_run_starts(rows) | mark_run_starts(string_hashes)
+    variants, rows, string_hashes = variants[is_unique], rows[is_unique], string_hashes[is_unique]
+    packed_fields = np.stack([variants[field] for field in _HASHED_FIELDS], axis=1).view(np.int64)[:, 0]
+    # Added, so that a name without removed text keeps the hash, and so the cluster id, of earlier releases.
+    removed_text = variants["removed_hash"].astype(np.int64) << 16 | variants["removed_kinds"]
+    variant_hashes = combine_hashes(
+        combine_hashes(string_hashes + removed_text, variants["letters_hash"]), packed_fields
+    )
+    name_hashes = np.zeros(row_count, np.int64)
+    np.add.at(name_hashes, rows, combine_hashes(variant_hashes, rank_within_runs(rows)))
+    offsets = compute_offsets(np.bincount(rows, minlength=row_count))
+    return NormalizedNames(name_hashes, offsets, strings.filter(is_unique), variants)
 
 
 def normalize_rows(raw_names: pa.Array, rules: CompiledRules, workers: Workers) -> NormalizedRows:
@@ -223,7 +267,7 @@ def _fit_affixes(
     chunks: list[ParsedNames], rules: CompiledRules, workers: Workers, count_background: BackgroundCounter
 ) -> list[Affix]:
     raw_name_count = sum(len(chunk.names) for chunk in chunks)
-    chain_counts = count_chain_slots(np.concatenate([chunk.slots for chunk in chunks]))
+    chain_counts = count_chain_qualifiers(np.concatenate([chunk.qualifiers for chunk in chunks]))
     samples = workers.map_items(
         lambda chunk: sample_names(
             chunk.names.strings, chunk.names.variants, chunk.names.offsets, raw_name_count, chain_counts
@@ -237,7 +281,7 @@ def mark_affixed_rows(chunk: ParsedNames, affixes: tuple[Affix, ...]) -> BoolArr
     """Mark the rows that `affixes` may change."""
     names = chunk.names
     is_affixed = np.zeros(len(names), bool)
-    is_affixed[chunk.slot_rows[lookup_keys(build_chain_table(affixes), chunk.slots["stem_hash"]) >= 0]] = True
+    is_affixed[chunk.qualifier_rows[lookup_keys(build_chain_table(affixes), chunk.qualifiers["stem_hash"]) >= 0]] = True
     stems = strip_affixes(names.strings, names.variants, affixes)
     if stems is not names.strings:
         is_affixed[names.variant_name_indices[to_bool_mask(pc.not_equal(stems, names.strings))]] = True

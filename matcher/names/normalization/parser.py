@@ -1,4 +1,13 @@
-"""Split a raw name at its markers (dba, c/o, DO NOT USE), and choose the tokens of each variant."""
+"""Choose the tokens of each variant of one name.
+
+`parse_name` splits the tokens at markers (dba, c/o, DO NOT USE) into segments. `_parse_segment` lists the steps that
+each segment goes through. A step reads and narrows the token ranges of one SEGMENT_DTYPE struct.
+
+    The Normart Inc - Leeds Branch dba Normart Foods
+        -> "normart", with the legal form inc and the removed text "leeds"; and the alias "normart foods"
+"""
+
+import numpy as np
 
 from matcher.names.normalization import flags
 from matcher.names.normalization.acronyms import find_adjacent_acronym
@@ -14,90 +23,190 @@ from matcher.names.normalization.affixes import (
     strip_stop_words,
 )
 from matcher.names.normalization.legal_forms import append_legal_form_variants, append_span, find_legal_form_suffix
-from matcher.names.normalization.phrase_matcher import AnnotatedName, find_phrase_end, get_roles, is_plain_name
+from matcher.names.normalization.name_types import find_person_name, is_stand_in
+from matcher.names.normalization.phrase_matcher import (
+    AnnotatedName,
+    ParserTables,
+    find_phrase_end,
+    get_roles,
+    is_plain_name,
+)
 from matcher.names.normalization.sites import (
-    SiteRules,
     compute_site_region,
-    find_chain_slot,
+    describe_removed_text,
+    find_chain_qualifier,
     find_site_start,
     is_annotation_after_legal_form,
-    record_slot,
+    is_chain,
+    is_identifying_text,
     skip_facility_words,
 )
 from matcher.runtime.arrays import Struct, StructArray
 from matcher.runtime.jit import kernel_helper
+
+SEGMENT_DTYPE = np.dtype(
+    [
+        # The name is the tokens `start:head_stop` and `tail_start:stop`. Its legal form is between them.
+        ("start", "i8"),
+        ("head_stop", "i8"),
+        ("tail_start", "i8"),
+        ("stop", "i8"),
+        ("site_stop", "i8"),  # the tokens `stop:site_stop` are the removed text
+        ("acronym_index", "i8"),  # of a bracketed acronym, or 0
+        ("legal_form", "i8"),
+        ("region", "i8"),
+        ("flags", "i8"),  # VARIANT_ flags
+        ("removed_hash", "i8"),
+        ("removed_kinds", "i8"),
+        ("is_plain", "?"),  # see `is_plain_name`
+        ("is_trimmed", "?"),  # whether a code or a site designator was found
+    ],
+    align=True,
+)
 
 _MIN_STANDALONE_NOTE_LENGTH = 7  # a shorter word on its own may be a name
 
 
 @kernel_helper
 def _parse_segment(
-    name: AnnotatedName,
-    site_rules: SiteRules,
-    slot: Struct,
-    start: int,
-    stop: int,
-    variant_flags: int,
-    spans: StructArray,
-    span_count: int,
-) -> tuple[int, bool]:
-    """Append the variants of the tokens between two markers.
+    name: AnnotatedName, tables: ParserTables, segment: Struct, qualifier: Struct, spans: StructArray, span_count: int
+) -> int:
+    """Apply the normalization steps to `segment`, append its variants to `spans`, and return the new `span_count`."""
+    person_span_count = _append_person_variants(name, tables, segment, spans, span_count)
+    if person_span_count > span_count:
+        return person_span_count
+    _strip_edges(name, segment)
+    _strip_acronym_and_region(name, segment)
+    _strip_site_designator(name, tables, segment)
+    _split_at_legal_form(name, segment)
+    _strip_trailing_text(name, tables, segment)
+    if not span_count:
+        _strip_chain_qualifier(name, tables, segment, qualifier)
+    _record_removed_text(name, tables, segment)
+    _trim_head(name, segment)
+    return _append_organization_variants(name, segment, spans, span_count)
 
-    Returns the new `span_count`, and whether a code or a site designator was removed.
-    """
-    if start >= stop:
-        return span_count, False
-    start, stop = strip_stop_words(name, start, stop)
-    original_token_count = stop - start
-    is_plain = is_plain_name(name, start, stop)
-    if not is_plain:
-        start, stop = strip_reference_codes(name, start, stop)
-    is_trimmed = stop - start < original_token_count
-    acronym_index = stop - 1 if is_bracketed_acronym(name, start, stop - 1) else 0
-    site_stop, region = find_region_suffix(name, start, acronym_index or stop)
-    stop = designator_start = site_stop if is_plain else find_site_start(name, site_rules.towns, start, site_stop)
-    if stop < site_stop:
-        region = 0  # the site's, not the company's
-    head_stop, tail_start, legal_form = find_legal_form_suffix(name, start, stop)
-    if not legal_form:
-        stop = find_street_start(name, start, stop)
-    elif tail_start < stop:
+
+@kernel_helper
+def _append_person_variants(
+    name: AnnotatedName, tables: ParserTables, segment: Struct, spans: StructArray, span_count: int
+) -> int:
+    """If the segment is a person, append "margaret ellis" for "ELLIS, Dr Margaret", and then the order as written."""
+    start, surname_stop, given_start, stop = find_person_name(name, tables, segment.start, segment.stop)
+    if start == stop or (surname_stop < stop and is_chain(name, tables, start, surname_stop)):
+        return span_count
+    variant_flags = segment.flags | flags.VARIANT_PERSON
+    if surname_stop < stop:
+        span_count = append_span(spans, span_count, (given_start, stop, start, surname_stop), 0, 0, variant_flags)
+    return append_span(spans, span_count, (start, surname_stop, given_start, stop), 0, 0, variant_flags)
+
+
+@kernel_helper
+def _strip_edges(name: AnnotatedName, segment: Struct) -> None:
+    """Remove stop words and reference codes at either end: "The Normart R7T2B9XA" -> "Normart"."""
+    start, stop = strip_stop_words(name, segment.start, segment.stop)
+    segment.start, segment.stop = start, stop
+    segment.is_plain = is_plain_name(name, start, stop)
+    if not segment.is_plain:
+        segment.start, segment.stop = strip_reference_codes(name, start, stop)
+        segment.is_trimmed = segment.stop - segment.start < stop - start
+
+
+@kernel_helper
+def _strip_acronym_and_region(name: AnnotatedName, segment: Struct) -> None:
+    """Remove a final acronym and a region suffix: "Normart Food Stores, Ohio (NFS)" -> "Normart Food Stores"."""
+    last = segment.stop - 1
+    segment.acronym_index = last if is_bracketed_acronym(name, segment.start, last) else 0
+    segment.stop, segment.region = find_region_suffix(name, segment.start, segment.acronym_index or segment.stop)
+    segment.site_stop = segment.stop
+
+
+@kernel_helper
+def _strip_site_designator(name: AnnotatedName, tables: ParserTables, segment: Struct) -> None:
+    """Remove a store number, town or branch: "Normart #12" -> "Normart"."""
+    if segment.is_plain:
+        return
+    site_start = find_site_start(name, tables.towns, segment.start, segment.stop)
+    if site_start < segment.stop and not is_identifying_text(name, tables, segment.start, site_start, segment.stop):
+        segment.stop = strip_reference_codes(name, segment.start, site_start)[1]
+        segment.region = 0  # the site's, not the company's
+
+
+@kernel_helper
+def _split_at_legal_form(name: AnnotatedName, segment: Struct) -> None:
+    segment.head_stop, segment.tail_start, segment.legal_form = find_legal_form_suffix(
+        name, segment.start, segment.stop
+    )
+
+
+@kernel_helper
+def _strip_trailing_text(name: AnnotatedName, tables: ParserTables, segment: Struct) -> None:
+    """Remove an address, or a note after the legal form: "Normart Ltd (Refunds)" -> "Normart Ltd"."""
+    start, tail_start, stop = segment.start, segment.tail_start, segment.stop
+    if not segment.legal_form:
+        segment.head_stop = segment.tail_start = segment.stop = find_street_start(name, start, stop)
+    elif tail_start < stop and not is_identifying_text(name, tables, start, tail_start, stop):
         is_address, address_region = parse_address(name, tail_start, stop)
         if is_address:
-            region = merge_regions(region, address_region)
-        if is_address or is_annotation_after_legal_form(name, start, head_stop, tail_start, stop):
-            stop = tail_start
-    if not span_count:
-        slot.stem_hash = 0
-        if designator_start < site_stop:
-            record_slot(name, slot, start, min(head_stop, stop), designator_start, site_stop)
-        if not (legal_form or is_plain):
-            stop = find_chain_slot(name, site_rules, slot, start, stop)
-    if not legal_form:
-        head_stop = tail_start = stop
-        region = region or find_inner_state(name, start, stop)
-    if stop < site_stop:
-        is_trimmed = True
-        if site_rules.keep_sites:
-            region = compute_site_region(name, stop, site_stop) or region
-            if tail_start == stop:
-                tail_start = skip_facility_words(name, stop, site_stop)
-            stop = site_stop
-    if not acronym_index and is_bracketed_acronym(name, start, head_stop - 1):
-        acronym_index = head_stop = head_stop - 1
-    head_token_count = head_stop - start
-    start, head_stop = strip_account_code(name, start, head_stop)
-    is_trimmed |= head_stop - start < head_token_count
+            segment.region = merge_regions(segment.region, address_region)
+        if is_address or is_annotation_after_legal_form(name, start, segment.head_stop, tail_start, stop):
+            segment.stop = tail_start
 
-    bounds = (start, head_stop, tail_start, stop)
-    span_count = append_legal_form_variants(name, spans, span_count, bounds, legal_form, region, variant_flags)
-    if not acronym_index:
-        acronym_index = find_adjacent_acronym(name, start, head_stop if legal_form else site_stop)
-    if acronym_index >= 0:
-        bounds = (acronym_index, acronym_index + 1, acronym_index + 1, acronym_index + 1)
+
+@kernel_helper
+def _strip_chain_qualifier(name: AnnotatedName, tables: ParserTables, segment: Struct, qualifier: Struct) -> None:
+    """Write `qualifier`, and remove it if the stem is a chain: "Normart-Lamesa" -> "Normart"."""
+    if not (segment.legal_form or segment.is_plain):
+        stop = find_chain_qualifier(name, tables, qualifier, segment.start, segment.stop)
+        segment.head_stop = segment.tail_start = segment.stop = stop
+
+
+@kernel_helper
+def _record_removed_text(name: AnnotatedName, tables: ParserTables, segment: Struct) -> None:
+    """Describe the text that earlier steps removed. With `keep_sites`, restore it."""
+    stop, site_stop = segment.stop, segment.site_stop
+    if not segment.legal_form:
+        segment.region = segment.region or find_inner_state(name, segment.start, stop)
+    if stop == site_stop:
+        return
+    segment.is_trimmed = True
+    segment.removed_hash, segment.removed_kinds = describe_removed_text(name, tables, stop, site_stop)
+    if tables.keep_sites:
+        segment.region = compute_site_region(name, stop, site_stop) or segment.region
+        if segment.tail_start == stop:
+            segment.tail_start = skip_facility_words(name, stop, site_stop)
+        segment.stop = site_stop
+
+
+@kernel_helper
+def _trim_head(name: AnnotatedName, segment: Struct) -> None:
+    """Remove an acronym before the legal form, and an account code: "000417 Normart Foods (NF) Ltd"."""
+    if not segment.acronym_index and is_bracketed_acronym(name, segment.start, segment.head_stop - 1):
+        segment.acronym_index = segment.head_stop = segment.head_stop - 1
+    token_count = segment.head_stop - segment.start
+    segment.start, segment.head_stop = strip_account_code(name, segment.start, segment.head_stop)
+    segment.is_trimmed |= segment.head_stop - segment.start < token_count
+
+
+@kernel_helper
+def _append_organization_variants(name: AnnotatedName, segment: Struct, spans: StructArray, span_count: int) -> int:
+    """Append a variant for each parse of the legal form, and one for an acronym."""
+    bounds = (segment.start, segment.head_stop, segment.tail_start, segment.stop)
+    first_span = span_count
+    span_count = append_legal_form_variants(
+        name, spans, span_count, bounds, segment.legal_form, segment.region, segment.flags
+    )
+    index = segment.acronym_index or find_adjacent_acronym(
+        name, segment.start, segment.head_stop if segment.legal_form else segment.site_stop
+    )
+    if index >= 0:
+        bounds = (index, index + 1, index + 1, index + 1)
         legal_form = spans[span_count - 1].legal_form
-        span_count = append_span(spans, span_count, bounds, legal_form, region, flags.VARIANT_ACRONYM)
-    return span_count, is_trimmed
+        span_count = append_span(spans, span_count, bounds, legal_form, segment.region, flags.VARIANT_ACRONYM)
+    for index in range(first_span, span_count):
+        spans[index].removed_hash = segment.removed_hash
+        spans[index].removed_kinds = segment.removed_kinds
+    return span_count
 
 
 @kernel_helper
@@ -117,10 +226,15 @@ def _is_note(name: AnnotatedName, note_start: int, note_end: int, start: int, st
 
 @kernel_helper
 def parse_name(
-    name: AnnotatedName, site_rules: SiteRules, slot: Struct, token_count: int, spans: StructArray
+    name: AnnotatedName, tables: ParserTables, segment: Struct, qualifier: Struct, token_count: int, spans: StructArray
 ) -> tuple[int, int]:
-    """Write `slot`, and a span for each variant, primary first. Returns the span count and the annotation flags."""
-    slot.stem_hash = 0
+    """Write `qualifier`, and a span for each variant, primary first. `segment` is scratch space.
+
+    Returns the span count, which is 0 for a stand-in, and the annotation flags.
+    """
+    qualifier.stem_hash = 0
+    if is_stand_in(name, token_count):
+        return 0, 0
     span_count = start = index = variant_flags = annotation_flags = 0
     while index <= token_count:
         end = find_phrase_end(name, index, token_count, flags.ROLE_ANY_MARKER)
@@ -142,14 +256,15 @@ def parse_name(
             roles = flags.ROLE_ALIAS_MARKER
             end = index
         if roles & flags.ROLE_COMPANY_AFTER:
-            span_count = variant_flags = 0
+            span_count = variant_flags = qualifier.stem_hash = 0
             start = index = end
             annotation_flags |= flags.HAS_ANNOTATION
         elif roles or index == token_count:
-            span_count, is_trimmed = _parse_segment(
-                name, site_rules, slot, start, index, variant_flags, spans, span_count
-            )
-            annotation_flags |= flags.HAS_ANNOTATION if is_trimmed or roles else 0
+            segment.start, segment.stop, segment.flags, segment.is_trimmed = start, index, variant_flags, False
+            segment.removed_hash = segment.removed_kinds = 0
+            if start < index:
+                span_count = _parse_segment(name, tables, segment, qualifier, spans, span_count)
+            annotation_flags |= flags.HAS_ANNOTATION if segment.is_trimmed or roles else 0
             if not roles & (flags.ROLE_ALIAS_MARKER | flags.ROLE_FORMER_NAME_MARKER):
                 break
             start = index = end

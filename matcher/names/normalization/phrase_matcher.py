@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from matcher.names.normalization import flags
 from matcher.names.normalization.flags import CJK_CHARACTER_BYTE_COUNT, DIGIT_ZERO, MIN_CJK_LEAD_BYTE
+from matcher.names.vocabulary.tokens import Priors
+from matcher.names.word_roles import ACTIVITY, ORGANIZATION_TYPE, OTHER_BODY, WordRoles
 from matcher.runtime.arrays import (
     BoolArray,
     Int32Array,
@@ -33,11 +35,21 @@ class PhraseTable(NamedTuple):
     prefix_filter: BoolArray  # indexed by the low bits of a hash: whether a phrase may have that prefix
 
 
+class ParserTables(NamedTuple):
+    """What the parser looks up besides phrases."""
+
+    towns: HashTable
+    words: WordRoles
+    background: Priors
+    chains: HashTable  # the `letters_hash` of each name whose every qualifier is a site
+    keep_sites: bool
+
+
 class AnnotatedName(NamedTuple):
     """The tokens of one name, and the phrases among them. The buffers are reused from name to name."""
 
     letters: UInt8Array
-    tokens: StructArray  # TOKEN_DTYPE
+    tokens: StructArray  # TOKEN_RANGE_DTYPE
     entry_indices: Int32Array  # [i, n] is the entry of the phrase of n + 1 tokens that starts at token i
     starting_roles: Int64Array  # the union of the roles of the phrases that start at each token
     entries: StructArray
@@ -143,7 +155,7 @@ _CENTURIES = (19, 20)
 
 @kernel_helper
 def is_plain_name(name: AnnotatedName, start: int, stop: int) -> bool:
-    """Return whether the tokens lack all that starts a designator, a slot or a code, as most names do."""
+    """Return whether the tokens lack all that starts a designator, a qualifier or a code, as most names do."""
     shapes = name.tokens[start].shape
     gaps = roles = 0
     for index in range(start + 1, stop):
@@ -208,6 +220,32 @@ def is_distinctive(name: AnnotatedName, start: int, stop: int) -> bool:
         if not is_letter and not get_roles(name, index, index + 1) & _ROLE_NOT_DISTINCTIVE:
             return True
     return False
+
+
+@kernel_helper
+def get_word_roles(name: AnnotatedName, tables: ParserTables, index: int) -> int:
+    """Return the roles that the lexicon, as opposed to the rules, gives token `index`."""
+    word_index = find_key(tables.words.table, hash_letters(name, index, index + 1))
+    return np.int64(tables.words.roles[word_index]) if word_index >= 0 else 0  # type: ignore[return-value]
+
+
+@kernel_helper
+def collect_word_roles(name: AnnotatedName, tables: ParserTables, start: int, stop: int) -> int:
+    roles = 0
+    for index in range(start, stop):
+        roles |= get_word_roles(name, tables, index)
+    return roles
+
+
+@kernel_helper
+def is_descriptive(name: AnnotatedName, tables: ParserTables, start: int, stop: int, more_word_roles: int) -> bool:
+    """Return whether every word is generic, a type of organization or an activity, or has one of `more_word_roles`."""
+    descriptive_roles = OTHER_BODY | ORGANIZATION_TYPE | ACTIVITY | more_word_roles
+    for index in range(start, stop):
+        is_generic = get_roles(name, index, index + 1) & (_ROLE_NOT_DISTINCTIVE | flags.ROLE_STOP_WORD)
+        if not is_generic and not get_word_roles(name, tables, index) & descriptive_roles:
+            return False
+    return True
 
 
 @kernel_helper

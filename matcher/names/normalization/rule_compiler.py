@@ -9,17 +9,18 @@ import numpy as np
 import pyarrow as pa
 
 from matcher.names.normalization import flags
-from matcher.names.normalization.learned_affixes import Affix, compile_affixes
+from matcher.names.normalization.learned_affixes import Affix, build_chain_table, compile_affixes
 from matcher.names.normalization.legal_form_repair import LongLegalForms, build_long_legal_forms
 from matcher.names.normalization.patterns import Pattern, build_pattern
-from matcher.names.normalization.phrase_matcher import PhraseTable, build_phrase_table
+from matcher.names.normalization.phrase_matcher import ParserTables, PhraseTable, build_phrase_table
 from matcher.names.normalization.rule_loader import RuleLayer, build_rule_layers, read_rule_file
 from matcher.names.normalization.sites import load_towns
 from matcher.names.normalization.tokenizer import tokenize_strings
 from matcher.names.normalization.unicode import list_foldings
+from matcher.names.vocabulary.tokens import load_priors
+from matcher.names.word_roles import load_word_roles
 from matcher.options import Settings
 from matcher.runtime.arrays import Int8Array, to_string_array
-from matcher.runtime.hashing import HashTable
 
 _COUNTRY_BIT_COUNT = 63
 _ALL_COUNTRIES = -1
@@ -90,6 +91,12 @@ _ROLE_BY_RULE_KEY = {
     "funds": flags.ROLE_FUND,
     "number_signs": flags.ROLE_NUMBER_SIGN,
     "address": flags.ROLE_ADDRESS,
+    "titles": flags.ROLE_TITLE,
+    "name_particles": flags.ROLE_NAME_PARTICLE,
+    "stand_in_markers": flags.ROLE_STAND_IN_MARKER,
+    "stand_in_openers": flags.ROLE_STAND_IN_OPENER,
+    "stand_in_terms": flags.ROLE_STAND_IN_TERM,
+    "stand_in_modifiers": flags.ROLE_STAND_IN_MODIFIER,
     "regions": flags.ROLE_LOCATION,
     "cities": flags.ROLE_LOCATION | flags.ROLE_TOWN,
     "facilities": flags.ROLE_FACILITY,
@@ -115,6 +122,12 @@ _LEGAL_FORM_ROLES = (
 )
 _FORM_SPELLING_FLAGS = flags.FORM_AMBIGUOUS | flags.FORM_USUALLY_SUFFIX | flags.FORM_HAS_PARTNERS
 _NUMERAL_ROLES = flags.ROLE_REPLACED | flags.ROLE_NUMERAL
+_ROLES_BY_REPLACEMENT_SECTION = {
+    "numbers": _NUMERAL_ROLES | flags.ROLE_CARDINAL_WORD,
+    "ordinals": _NUMERAL_ROLES | flags.ROLE_ORDINAL,
+    "abbreviations": flags.ROLE_REPLACED,
+}
+_ROMAN_DIGITS = "IVXL"
 _MIN_TRANSLITERATION_LENGTH = 10  # a shorter one could collide with an ordinary word
 
 
@@ -131,8 +144,7 @@ class CompiledRules:
     retired_markers: list[str]  # lowercase
     patterns: tuple[Pattern, ...]
     affixes: tuple[Affix, ...]  # from the rule file, and then those learned from a list
-    towns: HashTable
-    keep_sites: bool
+    tables: ParserTables  # without chains, which are among `affixes`
 
     def add_affixes(self, affixes: list[Affix]) -> "CompiledRules":
         known = {(affix.kind, affix.text) for affix in self.affixes}
@@ -170,7 +182,7 @@ def load_rules(settings: Settings) -> CompiledRules:
     """Compile the rules that `settings` selects. Raises `MatcherError` if the user's rule file is invalid."""
     user_toml = "" if settings.rules is None else read_rule_file(settings.rules)
     rules = compile_rules(user_toml, settings.shipped_rules, settings.keep_legal_forms)
-    return replace(rules, keep_sites=settings.keep_sites)
+    return replace(rules, tables=rules.tables._replace(keep_sites=settings.keep_sites))
 
 
 @functools.lru_cache(maxsize=8)
@@ -204,6 +216,10 @@ def compile_rules(user_toml: str = "", use_builtin: bool = True, keep_legal_form
     )
     builtin_patterns, user_patterns = (layer.get("patterns", {}) for layer in layers)
     patterns = user_patterns | {label: table for label, table in builtin_patterns.items() if label not in user_patterns}
+    words = load_word_roles()
+    if not use_builtin:
+        words = words._replace(roles=np.zeros_like(words.roles))
+    tables = ParserTables(load_towns(use_builtin), words, load_priors(use_builtin), build_chain_table(()), False)
     return CompiledRules(
         phrases=phrases,
         long_legal_forms=long_legal_forms,
@@ -215,9 +231,8 @@ def compile_rules(user_toml: str = "", use_builtin: bool = True, keep_legal_form
         region_codes={region_id: code for code, region_id in region_ids.items()},
         retired_markers=list_lowercase_values("markers", "retired"),
         patterns=tuple(build_pattern(label, table) for label, table in patterns.items()),
-        affixes=compile_affixes(layers[-1].get("affixes", {}), phrases, long_legal_forms),
-        towns=load_towns(use_builtin),
-        keep_sites=False,
+        affixes=compile_affixes(layers[-1].get("affixes", {}), phrases, long_legal_forms, tables),
+        tables=tables,
     )
 
 
@@ -237,10 +252,11 @@ def _iterate_rules(
             region = 0 if keep_legal_forms else region_ids[code]
             yield _Rule(code.rpartition("-")[2], flags.ROLE_REGION_CODE, region=region)
             yield from (_Rule(phrase, flags.ROLE_LOCATION, region=region) for phrase in phrases)
-    for section, roles in (("numbers", _NUMERAL_ROLES), ("abbreviations", flags.ROLE_REPLACED)):
+    for section, roles in _ROLES_BY_REPLACEMENT_SECTION.items():
         for replacement, phrases in layer.get(section, {}).items():
             yield _Rule(replacement, 0, replacement)  # cancels any earlier rule that replaces it
-            yield from (_Rule(phrase, roles, replacement) for phrase in phrases)
+            for phrase in phrases:  # A Roman numeral is read either way.
+                yield _Rule(phrase, roles if phrase.strip(_ROMAN_DIGITS) else roles & _NUMERAL_ROLES, replacement)
     if keep_legal_forms:
         for label, form in layer["legal_forms"].items():
             single_words = [phrase for phrase in form["anywhere"] if " " not in phrase + label]
@@ -284,7 +300,7 @@ def _merge_rules(rules: list[_Rule]) -> tuple[dict[str, _Entry], dict[str, int]]
         entry = entries.setdefault(letters, _Entry())
         entry.token_count = max(entry.token_count, phrase.count(" ") + 1)
         if rule.replacement:
-            entry.roles &= ~_NUMERAL_ROLES
+            entry.roles &= ~(_NUMERAL_ROLES | flags.ROLE_CARDINAL_WORD | flags.ROLE_ORDINAL)
             entry.replacement = replacements[rule.replacement] if rule.roles else ""
         if rule.legal_form:
             entry.roles &= ~_LEGAL_FORM_ROLES

@@ -42,6 +42,7 @@ _SECTION_KEYS: dict[str, tuple[str, ...]] = {
     "prefixes": (),
     "abbreviations": (),
     "numbers": (),
+    "ordinals": (),
     "countries": (),
     "states": (),
     "places": ("regions", "cities", "adjectives"),
@@ -56,7 +57,13 @@ _SECTION_KEYS: dict[str, tuple[str, ...]] = {
         "funds",
         "number_signs",
         "address",
+        "titles",
+        "name_particles",
         "placeholders",
+        "stand_in_markers",
+        "stand_in_openers",
+        "stand_in_terms",
+        "stand_in_modifiers",
     ),
     "markers": ("alias", "former", "company_before", "company_after", "retired", "notes"),
 }
@@ -108,6 +115,7 @@ def build_rule_layers(user_toml: str, use_builtin: bool) -> list[RuleLayer]:
     """Return the built-in rules without those disabled by `[off]`, and then the user's, which take precedence."""
     user_layer = tomllib.loads(user_toml)
     disabled = {section: set(map(str.casefold, values)) for section, values in user_layer.pop("off", {}).items()}
+    disabled["ordinals"] = disabled.get("ordinals", set()) | disabled.get("numbers", set())
     builtin_layer = {
         section: _remove_disabled(table, disabled.get(section, set()))
         for section, table in (load_builtin_rules() if use_builtin else {}).items()
@@ -161,12 +169,14 @@ def _find_key_errors(section: str, key: str, table: dict[str, Any]) -> Iterator[
         yield from _find_pattern_errors(key, value)
     elif not _is_string_list(value):
         yield _build_list_error(key_path)
-    elif section == "numbers" and not (key.isascii() and key.isdigit()):
-        yield _RuleError(key_path, f"the key {key!r} of [numbers] must be in digits")
+    elif section in ("numbers", "ordinals") and not (key.isascii() and key.isdigit()):
+        yield _RuleError(key_path, f"the key {key!r} of [{section}] must be in digits")
     elif section == "abbreviations" and not any(map(str.isalnum, key)):
         yield _RuleError(key_path, f"the key {key!r} of [abbreviations] has no letters")
     elif section == "off":
         builtin_table = load_builtin_rules()[key]
+        if key == "numbers":  # which also disables ordinals
+            builtin_table = {"numbers": builtin_table, "ordinals": load_builtin_rules()["ordinals"]}
         builtin_values = set(builtin_table if key == "patterns" else _iterate_strings(builtin_table))
         for item in value:
             if item.casefold() not in builtin_values:

@@ -1,14 +1,13 @@
 """Find site designators (store numbers, facility codes, branch offices, towns and addresses) and split a name into a
-stem and a slot.
+stem and a qualifier.
 
 `start` and `stop` are token indices. A designator runs from the index that a function returns to `stop`.
 
-Many slots behind one stem are evidence that the stem is a chain, and every slot of a chain is a site.
+Many qualifiers behind one stem are evidence that the stem is a chain, and every qualifier of a chain is a site.
 """
 
 import functools
 import gzip
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -20,19 +19,24 @@ from matcher.names.normalization.phrase_matcher import (
     ROLE_ANY_SITE,
     ROLE_SEPARATE_ENTITY,
     AnnotatedName,
+    ParserTables,
     collect_roles,
+    collect_word_roles,
     ends_with_legal_form,
     find_phrase_end,
     get_entry,
     get_roles,
+    get_word_roles,
     has_digits,
     hash_letters,
     is_cjk,
+    is_descriptive,
     is_distinctive,
     is_region_code,
     is_site_number,
     is_year,
 )
+from matcher.names.word_roles import ORGANIZATION_TYPE, OTHER_BODY, PLACE
 from matcher.runtime.arrays import Struct, to_string_array
 from matcher.runtime.hashing import HASH_SEED, HashTable, build_hash_table, find_key, hash_bytes, hash_strings
 from matcher.runtime.jit import kernel_helper
@@ -52,7 +56,9 @@ MIN_SITE_REGION = 1 << 14
 
 _GAP_SET_OFF = flags.GAP_DASH | flags.GAP_OPEN_BRACKET
 _ROLE_ANY_LOCATION = flags.ROLE_LOCATION | flags.ROLE_REGION_CODE
+_ROLE_CONNECTIVE = flags.ROLE_NUMBER_SIGN | flags.ROLE_FUNCTION_WORD | flags.ROLE_STOP_WORD
 _MIN_BARE_NUMBER_LENGTH = 5
+_MIN_REFERENCE_LENGTH = 8
 _MIN_BARE_CODE_LETTERS = 3
 _MAX_CODE_LETTERS = 4
 _MAX_CODE_DIGITS = 4
@@ -61,12 +67,6 @@ _MAX_REGION_TOKEN_COUNT = 2
 _MAX_CONTRACTOR_TOKEN_COUNT = 4
 _SITE_KEY_LETTER_COUNT = 4
 _MAX_SITE_KEY_WORD_COUNT = 2
-
-
-class SiteRules(NamedTuple):
-    towns: HashTable
-    chains: HashTable  # the `letters_hash` of each name whose every slot is a site
-    keep_sites: bool
 
 
 @kernel_helper
@@ -237,7 +237,8 @@ def is_separate_entity(name: AnnotatedName, start: int, stop: int) -> bool:
         return has_series_number
     last = name.tokens[stop - 1]
     ends_with_series_number = has_series_number and last.shape & flags.SHAPE_DIGITS != 0 and last.gap == flags.GAP_SPACE
-    is_site = roles & (flags.ROLE_VENUE | flags.ROLE_BRANCH) != 0 or is_site_number(name, start)
+    is_site = roles & (flags.ROLE_VENUE | flags.ROLE_BRANCH) != 0
+    is_site |= is_site_number(name, start) and not name.tokens[start + 1].shape & flags.SHAPE_LETTER  # not "401k"
     is_site |= (name.starting_roles[start] if has_series_number else roles) & flags.ROLE_FACILITY != 0
     return (roles & ROLE_SEPARATE_ENTITY != 0 or ends_with_series_number) and not is_site
 
@@ -260,6 +261,67 @@ def is_annotation_after_legal_form(name: AnnotatedName, start: int, head_stop: i
     is_continued = first_roles & flags.ROLE_FUNCTION_WORD or collect_roles(name, tail_start, stop) & flags.ROLE_GENERIC
     form_roles = name.starting_roles[head_stop] | name.starting_roles[tail_start - 1]
     return not is_continued and not form_roles & flags.ROLE_GENERIC_LEGAL_FORM
+
+
+@kernel_helper
+def _is_bare_type(name: AnnotatedName, tables: ParserTables, start: int, stop: int) -> bool:
+    """Return whether the tokens only say what type of organization it is: "Housing Authority", "Stadtwerke"."""
+    is_type = collect_word_roles(name, tables, start, stop) & ORGANIZATION_TYPE != 0
+    return is_type and is_descriptive(name, tables, start, stop, 0)
+
+
+@kernel_helper
+def is_identifying_text(name: AnnotatedName, tables: ParserTables, start: int, text_start: int, stop: int) -> bool:
+    """Return whether the tokens `text_start:stop`, which look removable, say which entity the name refers to."""
+    if is_cjk(name, start):
+        return False
+    if collect_roles(name, text_start, stop) & (ROLE_ANY_SITE | flags.ROLE_ADDRESS | flags.ROLE_NOTE):
+        # "Warehouse No. 1 Trust" is a trust, not a warehouse.
+        is_series = get_roles(name, stop - 1, stop) & (flags.ROLE_SERIES | ROLE_ANY_SITE) == flags.ROLE_SERIES
+        return is_series and stop - text_start > 1 and name.tokens[stop - 2].shape & flags.SHAPE_DIGITS != 0
+    if name.tokens[text_start].shape & flags.SHAPE_ORDINAL:  # "10th Judicial Circuit"
+        return True
+    number = name.tokens[skip_facility_words(name, text_start, stop)]
+    if number.shape & flags.SHAPE_DIGITS:
+        # "Condominium Corporation No. 123". A long or zero-padded number is an account or a transaction.
+        is_serial = name.letters[number.start] != DIGIT_ZERO and number.stop - number.start < _MIN_REFERENCE_LENGTH
+        is_numbered_body = collect_roles(name, start, text_start) & flags.ROLE_INDEPENDENT != 0 or (
+            not number.gap & flags.GAP_NUMBER_SIGN and _is_bare_type(name, tables, start, text_start)
+        )
+        return is_serial and is_numbered_body
+    if get_word_roles(name, tables, stop - 1) & OTHER_BODY or get_word_roles(name, tables, text_start) & OTHER_BODY:
+        return True
+    if collect_roles(name, start + 1, text_start) & flags.ROLE_LEGAL_FORM:
+        return False
+    # "Housing Authority - Chicago", and "Freguesia de Valdemor (Braga)": bodies that are named after their place.
+    is_type_of_place = get_word_roles(name, tables, start) & ORGANIZATION_TYPE != 0 and (
+        name.starting_roles[start + 1] & flags.ROLE_FUNCTION_WORD != 0
+    )
+    return is_type_of_place or _is_bare_type(name, tables, start, text_start)
+
+
+@kernel_helper
+def describe_removed_text(name: AnnotatedName, tables: ParserTables, start: int, stop: int) -> tuple[int, int]:
+    """Return the `removed_hash` and the `removed_kinds` of the tokens. "Store No. 012" has the same hash as "#12"."""
+    text_hash = HASH_SEED
+    kinds = 0
+    for index in range(start, stop):
+        token = name.tokens[index]
+        roles = name.starting_roles[index]
+        offset = token.start
+        if token.shape & flags.SHAPE_DIGITS:
+            kinds |= flags.REMOVED_NUMBER
+            while offset < token.stop - 1 and name.letters[offset] == DIGIT_ZERO:
+                offset += 1
+        elif roles & (ROLE_ANY_SITE | flags.ROLE_ADDRESS) or token.gap & flags.GAP_SITE_SEPARATOR:
+            kinds |= flags.REMOVED_SITE_WORD
+        elif roles & _ROLE_ANY_LOCATION or get_word_roles(name, tables, index) & PLACE:
+            kinds |= flags.REMOVED_LOCATION
+        elif not roles & _ROLE_CONNECTIVE:
+            kinds |= flags.REMOVED_OTHER_WORD
+        if not get_roles(name, index, index + 1) & (ROLE_ANY_SITE | _ROLE_CONNECTIVE):
+            text_hash = hash_bytes(text_hash, name.letters, offset, token.stop)
+    return text_hash >> 32 | 1, kinds  # a nonzero int32
 
 
 @kernel_helper
@@ -296,22 +358,20 @@ def compute_site_region(name: AnnotatedName, start: int, stop: int) -> int:
     return MIN_SITE_REGION | site_hash & (MIN_SITE_REGION - 1)
 
 
-# `stem_hash` is 0 for a name without a slot. `is_site` is True if the slot's own tokens suggest a site.
-SLOT_DTYPE = np.dtype([("stem_hash", "i8"), ("slot_hash", "i8"), ("is_site", "?")], align=True)
+# `stem_hash` is 0 for a name without a qualifier. `is_site` is True if the qualifier's own tokens suggest a site.
+QUALIFIER_DTYPE = np.dtype([("stem_hash", "i8"), ("qualifier_hash", "i8"), ("is_site", "?")], align=True)
 
 _ROLE_SITE_EVIDENCE = ROLE_ANY_SITE | flags.ROLE_TOWN | flags.ROLE_ADDRESS | flags.ROLE_VENUE
 _MIN_STEM_LENGTH = 4
 
 
 @kernel_helper
-def record_slot(name: AnnotatedName, slot: Struct, start: int, stem_stop: int, slot_start: int, stop: int) -> None:
-    slot.stem_hash = 0 if is_cjk(name, start) or is_cjk(name, stop - 1) else hash_letters(name, start, stem_stop)
-    slot.slot_hash = hash_letters(name, slot_start, stop)
-    slot.is_site = True
+def is_chain(name: AnnotatedName, tables: ParserTables, start: int, stop: int) -> bool:
+    return find_key(tables.chains, hash_letters(name, start, stop)) >= 0
 
 
 @kernel_helper
-def _is_slot_number(name: AnnotatedName, towns: HashTable, index: int, stop: int) -> bool:
+def _is_qualifier_number(name: AnnotatedName, towns: HashTable, index: int, stop: int) -> bool:
     token = name.tokens[index]
     if not (token.gap and token.shape & flags.SHAPE_DIGITS) or name.starting_roles[index - 1] & flags.ROLE_SERIES:
         return False
@@ -322,8 +382,8 @@ def _is_slot_number(name: AnnotatedName, towns: HashTable, index: int, stop: int
 
 
 @kernel_helper
-def _find_slot_start(name: AnnotatedName, towns: HashTable, start: int, stop: int) -> int:
-    slot_start = stop
+def _find_qualifier_start(name: AnnotatedName, towns: HashTable, start: int, stop: int) -> int:
+    qualifier_start = stop
     for index in range(start + 1, stop):
         gap = name.tokens[index].gap
         if name.starting_roles[index - 1] & (flags.ROLE_INDEPENDENT | ROLE_ANY_FUND):
@@ -331,31 +391,34 @@ def _find_slot_start(name: AnnotatedName, towns: HashTable, start: int, stop: in
         if (
             gap & (flags.GAP_BREAK | flags.GAP_AT_SIGN)
             or name.starting_roles[index] & flags.ROLE_SITE_PREPOSITION
-            or _is_slot_number(name, towns, index, stop)
+            or _is_qualifier_number(name, towns, index, stop)
         ):
             return index
         if gap & flags.GAP_HYPHEN:  # the last one, as in "Wal-Mart-Dallas"
-            slot_start = index
-    return slot_start
+            qualifier_start = index
+    return qualifier_start
 
 
 @kernel_helper
-def find_chain_slot(name: AnnotatedName, rules: SiteRules, slot: Struct, start: int, stop: int) -> int:
-    """Record the slot of a name that has no legal form. Returns its start if the stem is a chain, or else `stop`."""
-    slot_start = _find_slot_start(name, rules.towns, start, stop)
-    stem_length = name.tokens[slot_start - 1].stop - name.tokens[start].start
-    if slot_start == stop or stem_length < _MIN_STEM_LENGTH or not is_distinctive(name, start, slot_start):
+def find_chain_qualifier(name: AnnotatedName, tables: ParserTables, qualifier: Struct, start: int, stop: int) -> int:
+    """Record the qualifier of a name that has no legal form. Returns its start in a chain, or else `stop`."""
+    qualifier_start = _find_qualifier_start(name, tables.towns, start, stop)
+    stem_length = name.tokens[qualifier_start - 1].stop - name.tokens[start].start
+    if qualifier_start == stop or stem_length < _MIN_STEM_LENGTH or not is_distinctive(name, start, qualifier_start):
         return stop
-    gap = name.tokens[slot_start].gap
-    is_site = is_town(name, rules.towns, slot_start, stop)
+    if is_cjk(name, start) or is_cjk(name, stop - 1) or _is_bare_type(name, tables, start, qualifier_start):
+        return stop
+    gap = name.tokens[qualifier_start].gap
+    is_site = is_town(name, tables.towns, qualifier_start, stop)
     if not is_site and not gap & flags.GAP_NUMBER_SIGN:
-        is_region = find_phrase_end(name, slot_start, stop, flags.ROLE_LOCATION) == stop
-        if is_region or is_separate_entity(name, slot_start, stop):
+        is_region = find_phrase_end(name, qualifier_start, stop, flags.ROLE_LOCATION) == stop
+        if is_region or is_separate_entity(name, qualifier_start, stop):
             return stop
     is_site |= name.starting_roles[stop - 1] & flags.ROLE_ADDRESS != 0
     if gap != flags.GAP_HYPHEN:  # a hyphen is usually inside a compound, as in "Inter-County Hospital"
-        is_site |= collect_roles(name, slot_start, stop) & _ROLE_SITE_EVIDENCE != 0
-        is_site |= is_site_number(name, slot_start) or is_facility_code(name, slot_start, stop)
-    record_slot(name, slot, start, slot_start, slot_start, stop)
-    slot.is_site = is_site
-    return slot_start if slot.stem_hash and find_key(rules.chains, slot.stem_hash) >= 0 else stop
+        is_site |= collect_roles(name, qualifier_start, stop) & _ROLE_SITE_EVIDENCE != 0
+        is_site |= is_site_number(name, qualifier_start) or is_facility_code(name, qualifier_start, stop)
+    qualifier.stem_hash = hash_letters(name, start, qualifier_start)
+    qualifier.qualifier_hash = describe_removed_text(name, tables, qualifier_start, stop)[0]
+    qualifier.is_site = is_site
+    return qualifier_start if is_chain(name, tables, start, qualifier_start) else stop

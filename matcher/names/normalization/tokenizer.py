@@ -108,9 +108,7 @@ def tokenize(data: UInt8Array, start: int, stop: int, letters: UInt8Array, token
         if not shape and byte_count == (1 if first_byte < MIN_NON_ASCII_BYTE else 2):
             shape = flags.SHAPE_LETTER
         packed = 0 if byte_count > 2 else first_byte if byte_count == 1 else first_byte * 256 + letters[run_start + 1]
-        is_dropped = (not gap and packed in _ORDINAL_SUFFIXES) or (
-            gap == flags.GAP_OPEN_BRACKET and packed in _TRADEMARK_SYMBOLS
-        )
+        is_trademark = gap == flags.GAP_OPEN_BRACKET and packed in _TRADEMARK_SYMBOLS
         joins_initials = (
             gap in (flags.GAP_DOT, flags.GAP_HYPHEN, flags.GAP_SLASH)
             or gap & ~(flags.GAP_SPACE | flags.GAP_DOT) == flags.GAP_AMPERSAND
@@ -120,7 +118,9 @@ def tokenize(data: UInt8Array, start: int, stop: int, letters: UInt8Array, token
         if joins_initials and shape == flags.SHAPE_LETTER and follows_initial:
             previous.stop = run_stop
             previous.shape = flags.SHAPE_INITIALS | (flags.SHAPE_SLASHED if gap == flags.GAP_SLASH else 0)
-        elif not is_dropped:
+        elif not gap and packed in _ORDINAL_SUFFIXES:
+            previous.shape |= flags.SHAPE_ORDINAL
+        elif not is_trademark:
             token = tokens[token_count]
             token.start, token.stop = run_start, run_stop
             token.gap = gap
@@ -139,7 +139,7 @@ def tokenize(data: UInt8Array, start: int, stop: int, letters: UInt8Array, token
 def allocate_token_buffers(strings: Utf8Buffers) -> tuple[UInt8Array, StructArray]:
     """Return `letters` and `tokens` buffers large enough for the longest string."""
     capacity = int(np.diff(strings.offsets).max(initial=0)) + 2
-    return np.empty(capacity, np.uint8), np.empty(capacity, flags.TOKEN_DTYPE)
+    return np.empty(capacity, np.uint8), np.empty(capacity, flags.TOKEN_RANGE_DTYPE)
 
 
 @kernel_helper

@@ -15,11 +15,12 @@ from matcher.runtime.arrays import to_string_array
 
 _FOLDING_FLAGS = flags.VARIANT_UMLAUT_EXPANDED | flags.VARIANT_TRANSLITERATED | flags.VARIANT_ROMANIZED_CJK
 _FLAG_DESCRIPTIONS = {
-    flags.VARIANT_ALIAS: "judged by its second name",
-    flags.VARIANT_FORMER_NAME: "judged by its former name",
-    flags.VARIANT_ACRONYM: "judged by the acronym in its brackets",
-    flags.VARIANT_UMLAUT_EXPANDED: "umlauts written out",
+    flags.VARIANT_ALIAS: "compared by its alias",
+    flags.VARIANT_FORMER_NAME: "compared by its former name",
+    flags.VARIANT_ACRONYM: "compared by its acronym",
+    flags.VARIANT_UMLAUT_EXPANDED: "umlauts expanded",
     flags.VARIANT_TRANSLITERATED: "transliterated",
+    flags.VARIANT_PERSON: "it is a person's name",
 }
 
 
@@ -44,7 +45,7 @@ def describe_applied_rules(
         old_text = " ".join(old_tokens[old_start:old_stop])
         new_text = " ".join(new_tokens[new_start:new_stop])
         if operation != "equal" and old_text:
-            steps.append(f"'{old_text}' becomes '{new_text}'" if new_text else f"'{old_text}' is set aside")
+            steps.append(f"'{old_text}' becomes '{new_text}'" if new_text else f"'{old_text}' is removed")
     steps += _describe_affixes(raw_name, rules)
     if variant["legal_form"]:
         steps.append(f"its legal form is {rules.legal_form_labels[variant['legal_form']]}")

@@ -123,7 +123,7 @@ def _list_non_latin_foldings(folded: str, use_script_rules: bool) -> list[tuple[
 def list_foldings(text: str, use_script_rules: bool = False) -> list[tuple[str, int]]:
     """Return the primary folding of `text` and then any alternatives, each with its variant flags."""
     text = _SYMBOL.sub(lambda symbol: _SYMBOL_REPLACEMENTS.get(symbol[0], " "), text.replace("N°", "No"))
-    text = unify_homoglyphs(unicodedata.normalize("NFKC", text)).casefold()
+    text = unify_homoglyphs(" ".join(unicodedata.normalize("NFKC", text).split())).casefold()
     folded = text.translate(_FOLDING_TABLE)
     if not folded.isascii():
         return _list_non_latin_foldings(folded, use_script_rules)

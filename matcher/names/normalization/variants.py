@@ -10,16 +10,20 @@ from matcher.names.normalization.acronyms import compute_initials_key
 from matcher.names.normalization.flags import DIGIT_ZERO, QUESTION_MARK, SPACE
 from matcher.names.normalization.legal_form_repair import LongLegalForms, repair_legal_form
 from matcher.names.normalization.legal_forms import MAX_VARIANT_COUNT, SPAN_DTYPE
-from matcher.names.normalization.parser import parse_name
+from matcher.names.normalization.parser import SEGMENT_DTYPE, parse_name
 from matcher.names.normalization.phrase_matcher import (
     AnnotatedName,
+    ParserTables,
     PhraseTable,
+    collect_word_roles,
     find_phrase_end,
     get_roles,
+    is_descriptive,
     match_phrases,
 )
-from matcher.names.normalization.sites import SLOT_DTYPE, SiteRules
+from matcher.names.normalization.sites import QUALIFIER_DTYPE
 from matcher.names.normalization.tokenizer import allocate_token_buffers, append_bytes, tokenize
+from matcher.names.word_roles import ORGANIZATION_TYPE, PLACE
 from matcher.runtime.arrays import (
     Int8Array,
     Int32Array,
@@ -50,7 +54,7 @@ class ParsedVariants(NamedTuple):
     variants: StructArray  # shape (variant_count,)
     variant_counts: Int32Array  # for each input string
     annotation_flags: Int8Array  # for each input string
-    slots: StructArray  # SLOT_DTYPE, for each input string; `stem_hash` is 0 if it has no slot
+    qualifiers: StructArray  # QUALIFIER_DTYPE, for each input string; `stem_hash` is 0 if it has no qualifier
 
 
 class _OutputBuffers(NamedTuple):
@@ -59,16 +63,17 @@ class _OutputBuffers(NamedTuple):
     variants: StructArray
     variant_counts: Int32Array
     annotation_flags: Int8Array
-    slots: StructArray
+    qualifiers: StructArray
 
 
 @kernel_helper
 def _write_sort_keys(name: AnnotatedName, span: Struct, variant: Struct) -> None:
     letters_hash = HASH_SEED
     prefix_key = suffix_key = letter_count = 0
-    for index in range(span.start, span.stop):
-        is_legal_form = span.head_stop <= index < span.tail_start
-        if is_legal_form or (get_roles(name, index, index + 1) & flags.ROLE_STOP_WORD and index > span.start):
+    head_length = span.head_stop - span.start
+    for position in range(head_length + span.stop - span.tail_start):
+        index = position + (span.start if position < head_length else span.tail_start - head_length)
+        if position and get_roles(name, index, index + 1) & flags.ROLE_STOP_WORD:
             continue
         for offset in range(name.tokens[index].start, name.tokens[index].stop):
             byte = name.letters[offset]
@@ -124,19 +129,22 @@ def _write_variant(
     tokens = name.tokens
     word_count = head_token_count = 0
     variant_flags = span.flags
-    index = span.start
-    while index < span.stop:
-        if span.head_stop <= index < span.tail_start:
-            index = span.tail_start
-            head_token_count = word_count
+    index, limit = span.start, span.head_stop
+    is_head = True
+    while index < limit or is_head:
+        if index >= limit:
+            index, limit, is_head = span.tail_start, span.stop, False
+            head_token_count = word_count if span.head_stop < span.tail_start else head_token_count
             continue
-        limit = span.head_stop if index < span.head_stop else span.stop
         end, entry_index = _match_word(name, index, span.start, limit, variant_flags & flags.VARIANT_FILLS_FIELD != 0)
         entry = name.entries[entry_index]
         has_replacement = entry.replacement_stop > entry.replacement_start
         if word_count and not head_token_count and tokens[index].gap & (flags.GAP_DASH | flags.GAP_OPEN_BRACKET):
             head_token_count = word_count
         variant_flags |= flags.VARIANT_HAS_COMMA if word_count and tokens[index].gap & flags.GAP_COMMA else 0
+        if entry.roles & flags.ROLE_ORDINAL or tokens[index].shape & flags.SHAPE_ORDINAL:
+            variant_flags |= flags.VARIANT_ORDINAL
+        variant_flags |= flags.VARIANT_CARDINAL_WORD if entry.roles & flags.ROLE_CARDINAL_WORD else 0
         if not entry_index or has_replacement or (not word_count and end == span.head_stop):
             if word_count:
                 data[length] = SPACE
@@ -154,9 +162,19 @@ def _write_variant(
     variant.flags = variant_flags
     variant.legal_form = span.legal_form
     variant.region = span.region
+    variant.removed_hash = span.removed_hash
+    variant.removed_kinds = span.removed_kinds
     variant.head_token_count = head_token_count if head_token_count < word_count else 0
     _write_sort_keys(name, span, variant)
     return length
+
+
+@kernel_helper
+def _is_description(name: AnnotatedName, tables: ParserTables, start: int, stop: int) -> bool:
+    """One descriptive word identifies nothing, nor does a type with one more. "Harbor Foods" may be a name."""
+    if stop - start > 2 or not is_descriptive(name, tables, start, stop, PLACE):
+        return False
+    return stop - start == 1 or collect_word_roles(name, tables, start, stop) & ORGANIZATION_TYPE != 0
 
 
 @kernel
@@ -164,8 +182,9 @@ def _write_variants(
     strings: Utf8Buffers,
     phrases: PhraseTable,
     long_legal_forms: LongLegalForms,
-    site_rules: SiteRules,
+    tables: ParserTables,
     name: AnnotatedName,
+    segments: StructArray,
     spans: StructArray,
     max_replacement_length: int,
     output: _OutputBuffers,
@@ -180,7 +199,9 @@ def _write_variants(
         token_count = tokenize(data, start, stop, name.letters, name.tokens)
         match_phrases(name, phrases, token_count)
         token_count, is_repaired = repair_legal_form(name, phrases, long_legal_forms, token_count)
-        span_count, output.annotation_flags[row] = parse_name(name, site_rules, output.slots[row], token_count, spans)
+        span_count, output.annotation_flags[row] = parse_name(
+            name, tables, segments[0], output.qualifiers[row], token_count, spans
+        )
         output.annotation_flags[row] |= flags.HAS_ANNOTATION if is_repaired else 0
         shared_flags = 0
         for offset in range(start + 1, stop - 1):
@@ -197,7 +218,12 @@ def _write_variants(
             if variant_count == len(output.variants) or max_length > len(output.data):
                 return _BUFFER_OVERFLOW
             reaches_end = span.stop == token_count and (span.head_stop == token_count or span.tail_start < token_count)
-            if reaches_end and stop - start >= _MIN_TRUNCATED_LENGTH and not name.tokens[token_count].gap:
+            if (
+                reaches_end
+                and span.start <= span.tail_start
+                and stop - start >= _MIN_TRUNCATED_LENGTH
+                and not name.tokens[token_count].gap
+            ):
                 span.flags |= flags.VARIANT_MAYBE_TRUNCATED
                 if _IS_FIELD_WIDTH[min(stop - start, _MAX_LETTER_COUNT)]:
                     span.flags |= flags.VARIANT_FILLS_FIELD
@@ -206,6 +232,7 @@ def _write_variants(
             output.offsets[variant_count] = _write_variant(
                 name, phrases.replacements, span, variant, output.data, length
             )
+            variant.is_description = _is_description(name, tables, span.start, span.head_stop)
             variant.initials_key = compute_initials_key(
                 phrases, output.data, length, output.offsets[variant_count], variant.letters_hash
             )
@@ -217,7 +244,7 @@ def parse_variants(
     folded_strings: pa.Array,
     phrases: PhraseTable,
     long_legal_forms: LongLegalForms,
-    site_rules: SiteRules,
+    tables: ParserTables,
 ) -> ParsedVariants:
     strings = get_utf8_buffers(folded_strings)
     row_count = len(folded_strings)
@@ -228,6 +255,7 @@ def parse_variants(
         starting_roles=np.empty(token_capacity, np.int64),
         entries=phrases.entries,
     )
+    segments = np.empty(1, SEGMENT_DTYPE)
     spans = np.empty(MAX_VARIANT_COUNT, SPAN_DTYPE)
     max_replacement_length = int((phrases.entries["replacement_stop"] - phrases.entries["replacement_start"]).max()) + 1
     byte_count = strings.offsets[-1] - strings.offsets[0] + flags.MAX_TOKEN_COUNT * max_replacement_length
@@ -238,16 +266,16 @@ def parse_variants(
         output = _OutputBuffers(
             data=np.empty(growth_factor * byte_count, np.uint8),
             offsets=np.zeros(growth_factor * row_count + 1, np.int64),
-            variants=np.empty(growth_factor * row_count, flags.VARIANT_DTYPE),
+            variants=np.zeros(growth_factor * row_count, flags.VARIANT_DTYPE),
             variant_counts=np.empty(row_count, np.int32),
             annotation_flags=np.empty(row_count, np.int8),
-            slots=np.empty(row_count, SLOT_DTYPE),
+            qualifiers=np.empty(row_count, QUALIFIER_DTYPE),
         )
         if not row_count:  # Spares an empty list the longest compilation.
             variant_count = 0
             break
         variant_count = _write_variants(
-            strings, phrases, long_legal_forms, site_rules, name, spans, max_replacement_length, output
+            strings, phrases, long_legal_forms, tables, name, segments, spans, max_replacement_length, output
         )
     # The copies release the unused capacity.
     offsets = output.offsets[: variant_count + 1].copy()
@@ -256,5 +284,5 @@ def parse_variants(
         output.variants[:variant_count].copy(),
         output.variant_counts,
         output.annotation_flags,
-        output.slots,
+        output.qualifiers,
     )
