@@ -206,6 +206,9 @@ class RowOptions(NameOptions):
         "Main",
         "SCORE",
     )
+    judgments: "TableOrPath | None" = option(
+        None, "Evidence about pairs: a table with left_name, right_name and probability.", "Judge", "FILE"
+    )
 
     def _list_checks(self) -> list[Callable[[], object]]:
         return [*super()._list_checks(), lambda: validate_threshold(self.threshold)]
@@ -226,6 +229,32 @@ class ResolutionOptions(RowOptions):
         "FILE",
         is_local=True,
     )
+    judge: str | None = option(
+        None,
+        "Ask this chat-completions endpoint about the uncertain pairs, and add its answers to `judgments`. "
+        "The key is read from MATCHER_JUDGE_KEY.",
+        "Judge",
+        "URL",
+        is_local=True,
+    )
+    judge_model: str | None = option(None, "The model that `judge` asks.", "Judge", "NAME", is_local=True)
+    judge_limit: int | None = option(
+        None, "Ask about at most this many new pairs. The default is 1,000.", "Judge", "N", is_local=True
+    )
+
+    def _list_checks(self) -> list[Callable[[], object]]:
+        return [
+            *super()._list_checks(),
+            lambda: validate_positive_int("judge_limit", self.judge_limit),
+            self._validate_judge,
+        ]
+
+    def _validate_judge(self) -> None:
+        if self.judge is not None and not self.judge_model:
+            raise MatcherError(Parameter("judge"), " needs the name of a model in ", Parameter("judge_model"), ".")
+        for name in ("judge_model", "judge_limit"):
+            if self.judge is None and getattr(self, name) is not None:
+                raise MatcherError(Parameter(name), " has no effect without an endpoint in ", Parameter("judge"), ".")
 
     @property
     def has_groups(self) -> bool:

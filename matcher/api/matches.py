@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from matcher.api.scored_result import ScoredResult, return_input_type
+from matcher.api.scored_result import ScoredResult, return_input_type, run_with_judge
 from matcher.blocking.name_candidates import compute_name_cosines
 from matcher.errors import MatcherError, Parameter, check_keywords
 from matcher.io.sources import CombinedInput, Inputs
-from matcher.io.tables.conversion import get_table_library, to_frame
+from matcher.io.tables.conversion import get_table_library
 from matcher.io.tables.result_columns import append_result_columns, list_survivor_columns
 from matcher.options import PAIRS_THRESHOLD, DedupeOptions, PairsOptions
 from matcher.resolution.dedupe import DedupeRun, run_dedupe
@@ -43,7 +44,7 @@ class Matches(ScoredResult[DedupeRun]):
 
     @expand_options(DedupeOptions)
     def __init__(self, data: Inputs | CombinedInput, options: DedupeOptions) -> None:
-        super().__init__(run_dedupe(data, options), get_table_library(data))
+        super().__init__(run_with_judge(partial(run_dedupe, data), options), get_table_library(data))
         table = self.run.table
         self.frame, self.name, self.id, self.source = (
             table.frame,
@@ -179,12 +180,9 @@ class Matches(ScoredResult[DedupeRun]):
         Returns:
             One HTML page that works offline.
         """
-        from matcher.report import build_dedupe_data
+        from matcher.report import render_report
 
-        threshold = self._get_threshold(threshold)
-        totals = None if self.amount is None else to_frame(self.totals(threshold))
-        data = build_dedupe_data(self.run, threshold, to_frame(self.synonyms()), totals, self.amount)
-        return self._render_report(data, title, format_note)
+        return render_report(self.run, self._get_threshold(threshold), title, format_note)
 
     @check_keywords
     def summary(self, threshold: float | None = None) -> dict[str, Any]:

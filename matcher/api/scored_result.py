@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Generic, Self, TypeVar, cast
 
 import pandas as pd
@@ -12,8 +13,9 @@ from matcher.errors import Diagnostic, check_keywords, validate_positive_int, va
 from matcher.io.input_table import DecisionTables
 from matcher.io.tables.conversion import from_frame
 from matcher.options import MAX_REVIEW_PAIRS
-from matcher.resolution.review.table import build_review_table
-from matcher.resolution.run import Run
+from matcher.resolution.decisions.loading import log_warnings
+from matcher.resolution.review.table import SIDES, build_review_table
+from matcher.resolution.run import OptionsType, Run
 
 RunType = TypeVar("RunType", bound=Run[Any])
 Method = TypeVar("Method", bound=Callable[..., pd.DataFrame])
@@ -30,6 +32,35 @@ def return_input_type(method: Method) -> Method:
     return check_keywords(cast(Method, call_and_convert))
 
 
+def run_with_judge(run_job: Callable[[OptionsType], RunType], options: OptionsType) -> RunType:
+    """Return `run_job(options)`. With `judge`, ask about its uncertain pairs, and score again with the answers."""
+    if options.judge is None or options.judge_model is None:
+        return run_job(options)
+    from matcher.api.judge import judge_pairs
+    from matcher.scoring.judgments import list_value_columns
+
+    # Without the earlier judgments, a repeated run has the same uncertain pairs, and so asks nothing.
+    run = run_job(replace(options, judgments=None))
+    tables, row_pairs, *_ = run.select_company_pairs(options.threshold, None)
+    columns = {}
+    for side, table, rows in zip(SIDES, tables, row_pairs, strict=True):
+        for column_name, label in {table.name_column: f"{side}_name", **list_value_columns(side, table)}.items():
+            columns[label] = table.read_values(column_name, rows).to_pandas()
+    result = judge_pairs(
+        pd.DataFrame(columns),
+        endpoint=options.judge,
+        model=options.judge_model,
+        limit=options.judge_limit,
+        judgments=options.judgments,
+        progress=run.settings.progress,
+    )
+    run = run.with_judgments(result.judgments)
+    run.options = options
+    run.judgments = result.judgments
+    run.input_warnings = run.input_warnings + log_warnings(result.messages)
+    return run
+
+
 class ScoredResult(Generic[RunType]):
     def __init__(self, run: RunType, table_library: str | None) -> None:
         self.run = run
@@ -44,6 +75,11 @@ class ScoredResult(Generic[RunType]):
     def warnings(self) -> list[str]:
         """Messages about decisions or previous rows that could not be used as given."""
         return self.run.warnings
+
+    @property
+    def judgments(self) -> pd.DataFrame | None:
+        """With `judge`, the judgments so far, which a later run takes as `judgments`."""
+        return self.run.judgments
 
     @property
     def stage_seconds(self) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """One dedupe. `run_dedupe` has its stages up to scoring, which run once; `DedupeRun` clusters at any threshold."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from matcher.resolution.decisions.loading import AppliedDecisions, apply_cluster
 from matcher.resolution.run import ReviewPairs, Run
 from matcher.runtime.arrays import Float64Array, IntArray, find_group_argmin
 from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_threshold
+from matcher.scoring.stages import LocalRows, load_evidence
 
 if TYPE_CHECKING:
     from matcher.io.amounts import Amounts
@@ -35,13 +35,11 @@ def run_dedupe(data: Inputs | CombinedInput, options: DedupeOptions) -> "DedupeR
     """Read, normalize, weight, block and score `data`."""
     run = DedupeRun(combine_inputs(data, options.name, options.rename), options)  # stack the inputs and check them
     run.load_decisions()  # before the slow stages, so that an error in them is reported at once
-    workers = run.create_workers()
     # Normalize the names, learn their vocabulary, weight their tokens by TF-IDF, and clean the compared columns.
-    encoded = encode_table(run.table.frame, run.table.name_column, run.columns, options, workers)
-    fixed_labels = run.match_previous(encoded)  # last month's clusters
-    run.exclude_amounts(encoded)
-    run.scored = score_list(encoded, options, workers, fixed_labels)  # see `scoring.stages.block_and_score`
-    run.input_notes += run.scored.notes
+    run.encoded = encode_table(run.table.frame, run.table.name_column, run.columns, options, run.create_workers())
+    run.match_previous()  # find each row in the previous result
+    run.exclude_amounts()  # total rows, and rows with no name
+    run.score_records()  # block by cosine, and score: see `scoring.stages.block_and_score`
     run.prepare_resolution()  # `get_clusters`, `get_group_columns` and `get_totals` then run for each threshold
     return run
 
@@ -53,6 +51,7 @@ class RowPairs(NamedTuple):
 
 
 class DedupeRun(Run[DedupeOptions]):
+    encoded: EncodedTable
     scored: ScoredList
 
     def __init__(self, inputs: CombinedInput, options: DedupeOptions) -> None:
@@ -95,11 +94,11 @@ class DedupeRun(Run[DedupeOptions]):
     def _apply_decisions(self, tables: list[InputTable]) -> AppliedDecisions[Any]:
         return apply_cluster_decisions(tables, self.table, load_rules(self.settings))
 
-    def match_previous(self, encoded: EncodedTable) -> IntArray | None:
-        """Find the rows of the previous result. With `append`, return each unchanged record's cluster, or -1."""
+    def match_previous(self) -> None:
+        encoded = self.encoded
         previous_table, self._previous_table = self._previous_table, None  # as large as the input, and not needed again
         if previous_table is None:
-            return None
+            return
         from matcher.resolution.incremental.changes import count_lost_rows, validate_lost_rows
         from matcher.resolution.incremental.previous_result import match_previous_rows
 
@@ -108,16 +107,25 @@ class DedupeRun(Run[DedupeOptions]):
             self.previous = match_previous_rows(previous_table, self.table, encoded.record_of_row < 0)
             rename_warnings = validate_lost_rows(count_lost_rows(self.previous, encoded), self.options.max_change)
         self.input_warnings += log_warnings(self.previous.warnings + rename_warnings)
-        if not self.options.append:
-            return None
-        return self.previous.label_unchanged_records(encoded.record_of_row, len(encoded.record_keys))
 
-    def exclude_amounts(self, encoded: EncodedTable) -> None:
+    def score_records(self) -> None:
+        encoded = self.encoded
+        fixed_labels = None
+        if self.options.append and self.previous is not None:
+            record_count = len(encoded.record_keys)
+            fixed_labels = self.previous.label_unchanged_records(
+                encoded.record_of_row, record_count, self.decisions.constraints
+            )
+        evidence = load_evidence(self.options, LocalRows(self.table, encoded))
+        self.scored = score_list(encoded, self.options, self.create_workers(), fixed_labels, evidence)
+        self.scoring_notes = list(self.scored.notes)
+
+    def exclude_amounts(self) -> None:
         """Leave total rows and rows with no name out of `row_amounts`, with a warning."""
         if (amounts := self.amounts) is not None:
             from matcher.resolution.totals import describe_excluded_amounts
 
-            is_named = encoded.record_of_row >= 0
+            is_named = self.encoded.record_of_row >= 0
             self.row_amounts = np.where(is_named & ~amounts.is_total_row, amounts.decimals.cast(pa.float64()), 0.0)
             self.input_warnings += log_warnings(describe_excluded_amounts(amounts, is_named))
 
@@ -130,8 +138,7 @@ class DedupeRun(Run[DedupeOptions]):
             self._clustering_input = build_clustering_input(
                 self.scored, self.table, self.decisions.constraints, self.previous, self.distinct_masks
             )
-        warnings = self.decisions.warnings + log_warnings(self._clustering_input.warnings)
-        self.decisions = replace(self.decisions, warnings=warnings)
+        self.resolution_warnings = log_warnings(self._clustering_input.warnings)
 
     def get_clusters(self, threshold: float) -> ClusterResult:
         """Return the clusters at `threshold`. The most recent result is cached."""

@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
-from matcher.io.input_table import DecisionTables, InputTable
+import pandas as pd
+
+from matcher.io.input_table import DecisionTables, InputTable, TableOrPath
 from matcher.io.tables.row_keys import KeyedTable
 from matcher.options import ResolutionOptions
 from matcher.resolution.decisions.loading import AppliedDecisions, log_warnings
@@ -39,15 +41,18 @@ class Run(ABC, Generic[OptionsType]):
         self.stage_seconds = stage_seconds
         self.input_notes: list[str] = []  # like `input_warnings`, those that do not depend on the decisions
         self.input_warnings: list[str] = []
+        self.judgments: pd.DataFrame | None = None  # the answers of a judge
+        self.scoring_notes: list[str] = []
+        self.resolution_warnings: list[str] = []
         self.decisions: AppliedDecisions[Any] = AppliedDecisions(None, {}, [], [], [])
 
     @property
     def notes(self) -> list[str]:
-        return self.input_notes + self.decisions.notes
+        return self.input_notes + self.decisions.notes + self.scoring_notes
 
     @property
     def warnings(self) -> list[str]:
-        return self.decisions.warnings + self.input_warnings
+        return self.decisions.warnings + self.input_warnings + self.resolution_warnings
 
     @property
     def decision_counts(self) -> dict[str, int]:
@@ -71,6 +76,14 @@ class Run(ABC, Generic[OptionsType]):
         run.prepare_resolution()
         return run
 
+    def with_judgments(self, judgments: TableOrPath) -> Self:
+        """Return a run that shares these encoded records, and scores them with `judgments` in place of its own."""
+        run = copy.copy(self)
+        run.options = replace(self.options, judgments=judgments)
+        run.score_records()
+        run.prepare_resolution()
+        return run
+
     def load_decisions(self) -> None:
         self.decisions = AppliedDecisions(None, {}, [], [], [])
         if self.options.decisions is not None:
@@ -84,6 +97,10 @@ class Run(ABC, Generic[OptionsType]):
     def _apply_decisions(self, tables: list[InputTable]) -> AppliedDecisions[Any]:
         """Resolve the decisions in `tables` to this run's rows."""
 
+    def score_records(self) -> None:
+        """Block and score the encoded records, and set `scoring_notes`."""
+        raise NotImplementedError
+
     @abstractmethod
     def prepare_resolution(self) -> None:
         """Combine the scores with the decisions, and discard any result of earlier ones."""
@@ -91,6 +108,10 @@ class Run(ABC, Generic[OptionsType]):
     @abstractmethod
     def count_review_pairs(self, threshold: float) -> int:
         """Return the number of uncertain pairs that have no decision."""
+
+    def select_company_pairs(self, threshold: float, limit: int | None) -> ReviewPairs:
+        """Return the review pairs that ask whether two rows are one company, with only their compared columns."""
+        return self.select_review_pairs(threshold, limit)
 
     @abstractmethod
     def select_review_pairs(self, threshold: float, limit: int | None) -> ReviewPairs:

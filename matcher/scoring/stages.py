@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -16,7 +17,9 @@ from matcher.blocking.name_candidates import (
     index_reference_names,
 )
 from matcher.fields.table_encoder import EncodedTable
+from matcher.io.tables.row_keys import KeyedTable
 from matcher.names.encoder import EncodedNames
+from matcher.options import RowOptions
 from matcher.runtime.arrays import (
     BoolArray,
     FloatArray,
@@ -24,6 +27,7 @@ from matcher.runtime.arrays import (
     IntArray,
     pack_pairs,
     sort_unique,
+    take_or_default,
     to_string_array,
     unpack_pairs,
 )
@@ -46,6 +50,7 @@ _SAMPLE_HASH_SHIFT = 16  # the low bits of a hash are the least mixed
 _REQUESTED_PAIR_CHUNK_SIZE = 4096  # a round of clustering requests few pairs, and every thread should get some
 
 Pairs = TypeVar("Pairs")
+Result = TypeVar("Result")
 Scored = TypeVar("Scored", covariant=True)
 PairCounter = Callable[[Scorer, IntArray, IntArray], Int64Array]
 
@@ -94,6 +99,39 @@ def block_and_score(
         pairs = engine.add_pairs(pairs, *stage.list_pairs())
     state = state._replace(evidence=evidence)
     return engine.score_pairs(pairs, state), state
+
+
+class Rows(Protocol):
+    """The rows of one table, wherever they are stored."""
+
+    @property
+    def header(self) -> KeyedTable:
+        """A table with the same columns."""
+
+    def map_partitions(self, function: Callable[[KeyedTable, Int64Array, BoolArray], Result], /) -> list[Result]:
+        """Call `function` with some rows, the key of each one's record, and whether it has a name, for all rows."""
+
+
+class LocalRows(NamedTuple):
+    header: KeyedTable
+    encoded: EncodedTable
+
+    def map_partitions(self, function: Callable[[KeyedTable, Int64Array, BoolArray], Result]) -> list[Result]:
+        records = self.encoded.record_of_row
+        return [function(self.header, take_or_default(self.encoded.record_keys, records), records >= 0)]
+
+
+def load_evidence(options: RowOptions, left: Rows, right: Rows | None = None) -> list[Evidence]:
+    """Return the stages of evidence that `options` select. `right` is the reference of a link."""
+    evidence: list[Evidence] = []
+    if options.judgments is not None:
+        from matcher.scoring.judgments import JudgmentEvidence, find_judged_records, load_judgments, merge_record_keys
+
+        judgments = load_judgments(options.judgments, left.header, (right or left).header)
+        find_records = partial(find_judged_records, judgments)
+        sides = [merge_record_keys(rows.map_partitions(find_records)) for rows in (left, right) if rows]
+        evidence.append(JudgmentEvidence(judgments, *sides))
+    return evidence
 
 
 def load_pair_model(model: ModelLike | None) -> PairModel:

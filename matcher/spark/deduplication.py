@@ -33,7 +33,7 @@ from matcher.runtime.arrays import combine_chunks, pack_pairs, to_bool_mask, to_
 from matcher.runtime.hashing import build_hash_table, lookup_keys
 from matcher.scoring.scale import to_fixed_point_threshold
 from matcher.scoring.scorer import ScorerState, build_scorer
-from matcher.scoring.stages import block_and_score
+from matcher.scoring.stages import block_and_score, load_evidence
 from matcher.settings import expand_options
 from matcher.spark.arguments import SparkDedupeOptions
 from matcher.spark.execution import Collected, Output
@@ -43,7 +43,7 @@ from matcher.spark.operators import (
     partition_by_component,
 )
 from matcher.spark.partition_encoder import PartitionEncoder
-from matcher.spark.pipeline import SparkEngine, fit_transform_rows
+from matcher.spark.pipeline import SparkEngine, SparkRows, fit_transform_rows
 from matcher.spark.previous_result import PreviousMetadata, build_previous_edges, load_previous_result
 from matcher.spark.row_keys import add_row_keys
 from matcher.spark.schema import (
@@ -106,7 +106,8 @@ def dedupe(data: SparkInputs, options: SparkDedupeOptions) -> DataFrame:
     keyed = add_row_keys(job, packed_rows, encoder, parsed_decisions)
     validate_unique_ids(job, keyed.rows, schema)
     encoded = fit_transform_rows(job, keyed, encoder, is_linking=False, has_unseen_names=metadata is not None)
-    pairs, state = block_and_score(SparkEngine(job, encoded, encoded), options.model)
+    evidence = load_evidence(options, SparkRows(job, schema, keyed))
+    pairs, state = block_and_score(SparkEngine(job, encoded, encoded), options.model, evidence)
     records = encoded.records
 
     def select_matches(table: pa.Table) -> tuple[pa.Table, pa.Table]:

@@ -18,7 +18,7 @@ from matcher.resolution.linking.assignment import LinkAssigner
 from matcher.resolution.linking.entities import Entities, build_reference_column_names
 from matcher.runtime.arrays import Int32Array, Int64Array, factorize_keys, sort_unique, take_or_null, to_numpy
 from matcher.scoring.scale import ScoredPairs
-from matcher.scoring.stages import block_and_score
+from matcher.scoring.stages import block_and_score, load_evidence
 from matcher.settings import expand_options
 from matcher.spark.arguments import SparkLinkOptions
 from matcher.spark.blocks import Partitioned
@@ -33,7 +33,7 @@ from matcher.spark.operators import (
     select_unique_keys,
 )
 from matcher.spark.partition_encoder import PartitionEncoder
-from matcher.spark.pipeline import SparkEngine, fit_transform_rows, transform_queries
+from matcher.spark.pipeline import SparkEngine, SparkRows, fit_transform_rows, transform_queries
 from matcher.spark.row_keys import add_row_keys
 from matcher.spark.schema import (
     InputSchema,
@@ -100,7 +100,9 @@ def link(queries: DataFrame, reference: DataFrame, options: SparkLinkOptions) ->
         job, keyed_reference, reference_encoder, is_linking=True, has_unseen_names=True
     )
     encoded_queries = transform_queries(job, keyed_queries, query_schema, encoded_reference)
-    pairs, _ = block_and_score(SparkEngine(job, encoded_queries, encoded_reference), options.model)
+    rows = SparkRows(job, query_schema, keyed_queries), SparkRows(job, reference_schema, keyed_reference)
+    engine = SparkEngine(job, encoded_queries, encoded_reference)
+    pairs, _ = block_and_score(engine, options.model, load_evidence(options, *rows))
 
     query_rows = keyed_queries.rows
     if parsed_decisions or one_to_one:

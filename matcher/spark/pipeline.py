@@ -1,5 +1,6 @@
 """Encode keyed rows, and run each of the blocking and scoring stages on Spark."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,9 +8,10 @@ import pyarrow as pa
 
 from matcher.blocking.name_candidates import DEDUPE_BLOCKING, LINK_BLOCKING
 from matcher.blocking.similarity_join import BlockingParameters
-from matcher.runtime.arrays import Int64Array
+from matcher.io.tables.row_keys import KeyedTable
+from matcher.runtime.arrays import BoolArray, Int64Array, to_numpy
 from matcher.scoring.scorer import ScorerState
-from matcher.scoring.stages import PairCounter
+from matcher.scoring.stages import PairCounter, Result
 from matcher.spark.blocks import Partitioned, partition_by
 from matcher.spark.execution import Dataset, Job, get_partition_id
 from matcher.spark.field_counts import attach_counts, count_values, list_value_occurrences
@@ -94,6 +96,26 @@ class SparkEngine(NamedTuple):
 
     def score_pairs(self, pairs: Dataset, state: ScorerState) -> Dataset:
         return score_pairs(self.job, pairs, self.left.records, self.right.records, state)
+
+
+class SparkRows(NamedTuple):
+    """The `Rows` of `load_evidence`."""
+
+    job: Job
+    schema: InputSchema
+    keyed: KeyedRows
+
+    @property
+    def header(self) -> KeyedTable:
+        return self.schema.build_table()
+
+    def map_partitions(self, function: Callable[[KeyedTable, Int64Array, BoolArray], Result]) -> list[Result]:
+        schema = self.schema
+
+        def call_function(rows: pa.Table) -> Result:
+            return function(schema.build_table(rows), to_numpy(rows["node"]), to_numpy(rows["has_name"]))
+
+        return self.job.collect_results(call_function, self.keyed.rows)
 
 
 def _get_blocking_parameters(*, is_linking: bool) -> BlockingParameters:

@@ -19,6 +19,7 @@ from matcher.runtime.arrays import (
     compute_offsets,
     compute_ranks,
     concatenate_ranges,
+    join_sorted_keys,
     pack_pairs,
     rank_within_runs,
     sort_unique,
@@ -30,6 +31,9 @@ from matcher.runtime.jit import kernel
 MAX_REPRESENTATIVES = 6
 _MAX_DISTANT_FRACTION = 0.25  # of the pairs of representatives, for a large cluster's best pair to count
 _DISTANT_PAIR_DIVISOR = 5  # a pair is distant if its score is below the threshold divided by this
+# A judged pair counts this many times the mean of the representatives. On the ledgers, with 11% of the judgments wrong,
+# weights from 1 to 100 give nearly the same F1, and 0 gives a third less gain.
+_JUDGED_PAIR_WEIGHT = 3
 
 # The state of a cluster during one round.
 _UNMERGED = 0
@@ -126,6 +130,17 @@ def _compute_linkage(
     return np.where(is_large & is_cohesive, (mean_scores + best_scores) / 2, mean_scores)
 
 
+def _weigh_judged_pairs(linkage: Float64Array, edges: Int64Array, labels: IntArray, judged: PairGraph) -> Float64Array:
+    """Average each linkage with the scores of the judged pairs between its two clusters. `edges` are ascending."""
+    left, right = labels[judged.left], labels[judged.right]
+    packed_pairs = pack_pairs(np.minimum(left, right), np.maximum(left, right))
+    pairs, edge_indices = join_sorted_keys(edges, np.arange(len(edges)), packed_pairs)
+    score_sums = np.bincount(edge_indices, judged.scores[pairs], len(edges))
+    return (linkage + _JUDGED_PAIR_WEIGHT * score_sums) / (
+        1 + _JUDGED_PAIR_WEIGHT * np.bincount(edge_indices, minlength=len(edges))
+    )
+
+
 def _rank_by_centrality(left: IntArray, right: IntArray, scores: Float64Array, node_count: int) -> IntArray:
     """Rank the nodes by descending total score of their pairs, and then by index."""
     totals = np.bincount(left, scores, node_count) + np.bincount(right, scores, node_count)
@@ -177,12 +192,16 @@ def cluster_nodes(
     centrality_ranks = _rank_by_centrality(left, right, linkage, active_count)
     is_changed = np.bincount(labels, minlength=active_count) > 1
     score_cache = ScoreCache(graph.scorer)
+    judged_nodes = np.stack(graph.scorer.list_judged_pairs())
+    judged_nodes = judged_nodes[:, is_active[judged_nodes].all(axis=0)]
+    judged = PairGraph(active_count, *active_index[judged_nodes], score_cache.score_pairs(*judged_nodes), graph.scorer)
     while len(left):
         is_stale = is_changed[labels[left]] | is_changed[labels[right]]
         new_left, new_right = unpack_pairs(sort_unique(_pack_cluster_edges(labels, left[is_stale], right[is_stale])))
         mean_scores = _compute_linkage(
             score_cache, new_left, new_right, labels, active_nodes, centrality_ranks, fixed_point_threshold
         )
+        mean_scores = _weigh_judged_pairs(mean_scores, pack_pairs(new_left, new_right), labels, judged)
         left, right = np.append(left[~is_stale], new_left), np.append(right[~is_stale], new_right)
         linkage = np.append(linkage[~is_stale], mean_scores)
 

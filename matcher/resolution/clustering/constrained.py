@@ -43,6 +43,9 @@ class _ExtraKeysScorer:
         conflicts = self.base.build_conflicts(nodes)
         return conflicts._replace(keys=np.hstack([conflicts.keys, *(keys[nodes, None] for keys in self.key_columns)]))
 
+    def list_judged_pairs(self) -> tuple[IntArray, IntArray]:
+        return self.base.list_judged_pairs()
+
 
 class ExclusiveKeys(NamedTuple):
     """Node attributes that split a previous cluster if they differ within it. Each has shape `(node_count,)`."""

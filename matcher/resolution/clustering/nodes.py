@@ -59,6 +59,10 @@ class _NodeScorer:
     def build_conflicts(self, nodes: IntArray) -> Conflicts:
         return self.record_scorer.build_conflicts(self.record_of_node[nodes])
 
+    def list_judged_pairs(self) -> tuple[IntArray, IntArray]:
+        left, right = np.searchsorted(self.record_of_node, self.record_scorer.list_judged_pairs())
+        return left, right
+
 
 def build_nodes(
     graph: PairGraph,

@@ -94,6 +94,9 @@ class PairScorer(Protocol):
     def build_conflicts(self, nodes: IntArray) -> Conflicts:
         """Return new arrays with one row for each of `nodes`. The caller modifies them."""
 
+    def list_judged_pairs(self) -> tuple[IntArray, IntArray]:
+        """Return the pairs of nodes about which there is direct evidence, with `left < right`."""
+
 
 class ScoreCache:
     """Scores each pair of nodes once. A cluster keeps most of its representatives from one round to the next."""

@@ -9,7 +9,7 @@ from matcher.fields.table_encoder import EncodedTable
 from matcher.options import MatchOptions
 from matcher.resolution.clustering.average_linkage import MAX_REPRESENTATIVES
 from matcher.resolution.clustering.pair_graph import Conflicts, PairGraph, build_name_conflicts
-from matcher.runtime.arrays import Int32Array, IntArray
+from matcher.runtime.arrays import Int32Array, IntArray, pack_pairs, sort_unique, unpack_pairs
 from matcher.runtime.parallel import Workers
 from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_scores
 from matcher.scoring.scorer import Evidence, Scorer
@@ -56,6 +56,13 @@ class _GraphScorer:
 
         field_keys = [keys[nodes] for keys in get_conflict_keys(table.records.records)]
         return conflicts._replace(keys=np.column_stack([conflicts.keys, *field_keys]))
+
+    def list_judged_pairs(self) -> tuple[IntArray, IntArray]:
+        keys = np.hstack([np.empty((2, 0), np.int64), *(stage.list_pairs() for stage in self.scorer.evidence)])
+        records = np.searchsorted(self.scorer.left.record_keys, keys)
+        # A partition of the table lacks some of the records.
+        is_present = np.isin(keys, self.scorer.left.record_keys).all(axis=0) if keys.size else slice(None)
+        return unpack_pairs(sort_unique(pack_pairs(*records[:, is_present])))
 
 
 def build_pair_graph(
