@@ -45,7 +45,8 @@ def test_executor_processes_dedupe_a_directory(spark_settings, tmp_path):
         text=True,
     )
     assert process.returncode == 0, process.stdout[-3000:] + process.stderr[-3000:]
-    assert list((tmp_path / "checkpoints").glob("*/rdd-*"))
+    (checkpoint_directory,) = (tmp_path / "checkpoints").glob("*/matcher-*")
+    assert not list(checkpoint_directory.iterdir())
     actual = pd.read_parquet(tmp_path / "result").sort_values("vendor_id", ignore_index=True)
     assert_frame_equal(actual, matcher.dedupe(vendors, rules=tmp_path / "user.toml", model=tmp_path / "model.json"))
     assert not actual.match_score.equals(matcher.dedupe(vendors, rules=tmp_path / "user.toml").match_score)

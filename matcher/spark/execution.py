@@ -2,19 +2,26 @@
 
 Every stage has the same query plan over blocks, so Spark generates its code once. Spark Connect has no SparkContext,
 so values for the driver travel as rows, not in accumulators.
+
+A stage's blocks are stored on the executors' disks. If the session has a checkpoint directory they are Parquet files
+there, which survive an executor's loss. Spark's own `checkpoint` is not used: its files could not be deleted over
+Spark Connect, and Databricks serverless does not support it.
 """
 
 import functools
 import gc
 import inspect
 import pickle
+import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import to_arrow_schema
@@ -23,7 +30,7 @@ from pyspark.sql.types import BinaryType, IntegerType, StringType, StructType
 from matcher.errors import MatcherError
 from matcher.spark.blocks import Partitioned, read_blocks, serialize_table, write_blocks
 
-ROWS_PER_TASK = 200_000
+ROWS_PER_TASK = 200_000  # a task holds its rows in memory; this many take some seconds and under 100 MB of input
 
 # Tags are strings because Spark inlines a number in its generated code, and would compile it again for each.
 _BLOCK_SCHEMA = StructType().add("tag", StringType()).add("partition", IntegerType()).add("block", BinaryType())
@@ -73,7 +80,7 @@ def _load_value(compressed: bytes) -> Any:
 
 
 class Job:
-    """One call's use of a Spark session.
+    """One call's use of a Spark session. Leaving its `with` block deletes its checkpoint files.
 
     Attributes:
         partition_count: The number of tasks in a stage.
@@ -84,6 +91,18 @@ class Job:
         self.partition_count = partition_count or _measure_default_parallelism(session)
         self._is_partition_count_fixed = partition_count is not None
         self._context = getattr(session, "sparkContext", None)
+        parent_directory = _find_checkpoint_directory(session)
+        self._checkpoint_directory = parent_directory and f"{parent_directory}/matcher-{uuid.uuid4().hex}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._checkpoint_directory:
+            # Spark has no call that deletes. Overwriting with no rows and no partitions leaves an empty directory.
+            options = {"partitionOverwriteMode": "static", "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false"}
+            writer = self._placeholder_rows.limit(0).write.options(**options)
+            writer.parquet(self._checkpoint_directory, mode="overwrite", partitionBy="partition")
 
     def scale_partitions(self, row_count: int) -> None:
         """Use enough partitions for `row_count` rows, unless the caller chose the number. Call it before any stage."""
@@ -191,12 +210,12 @@ class Job:
                 yield pa.record_batch([[value] for value in row], schema=schema)
 
         blocks = frame.mapInArrow(build_batches, _BLOCK_SCHEMA)
-        if self._context is None:
-            directory = self.session.conf.get("spark.checkpoint.dir", None)
+        if self._checkpoint_directory:
+            path = f"{self._checkpoint_directory}/{uuid.uuid4().hex}"
+            blocks.write.parquet(path, compression="none")  # so that a row group's size bounds the reader's memory
+            blocks = self.session.read.schema(_BLOCK_SCHEMA).parquet(path)
         else:
-            directory = self._context.getCheckpointDir()
-        # A checkpoint in a directory survives an executor's loss. If it were lazy, Spark would compute it twice.
-        blocks = blocks.checkpoint() if directory else blocks.localCheckpoint(False, StorageLevel.DISK_ONLY)
+            blocks = blocks.localCheckpoint(False, StorageLevel.DISK_ONLY)
         return blocks, [pickle.loads(row.block) for row in blocks.where(f"tag = '{_DRIVER_TAG}'").collect()]
 
 
@@ -208,8 +227,12 @@ def get_partition_id() -> int:
 
 
 def convert_to_frame(dataset: Dataset, schema: StructType) -> DataFrame:
-    """Return the rows of `dataset`, with the columns and types of `schema`."""
+    """Return the rows of `dataset`, with the columns and types of `schema`. The frame outlives its job."""
     arrow_schema = _convert_schema(schema)
+    blocks = dataset.blocks
+    if _find_checkpoint_directory(blocks.sparkSession):
+        # The job's files are about to be deleted. A second copy lets the result survive the loss of one executor.
+        blocks = blocks.localCheckpoint(True, StorageLevel.DISK_ONLY_2)
 
     def unpack_blocks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -217,7 +240,15 @@ def convert_to_frame(dataset: Dataset, schema: StructType) -> DataFrame:
                 table = read_blocks([block.as_py()], arrow_schema)
                 yield from table.select(arrow_schema.names).cast(arrow_schema).to_batches()
 
-    return dataset.blocks.mapInArrow(unpack_blocks, schema)
+    return blocks.mapInArrow(unpack_blocks, schema)
+
+
+def _find_checkpoint_directory(session: SparkSession) -> str | None:
+    if context := getattr(session, "sparkContext", None):
+        return context.getCheckpointDir()
+    with suppress(PySparkException):  # Databricks serverless raises for a setting that it lacks, even with a default.
+        return session.conf.get("spark.checkpoint.dir", None)
+    return None
 
 
 def _convert_schema(schema: StructType) -> pa.Schema:

@@ -4,7 +4,7 @@ import codecs
 import re
 from urllib.parse import unquote
 
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
@@ -15,6 +15,8 @@ _REPLACEMENT_CHARACTER = "\ufffd"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Java knows Python's other codec names, but gives these code pages IBM's tables or another spelling.
 _JAVA_CHARSETS = {
+    "ascii": "us-ascii",
+    "iso8859-1": "iso-8859-1",
     "cp874": "MS874",
     "cp932": "MS932",
     "cp949": "MS949",
@@ -24,6 +26,7 @@ _JAVA_CHARSETS = {
     "utf-16-le": "UTF-16LE",
     "utf-16-be": "UTF-16BE",
 }
+_DEFAULT_CHARSETS = ("us-ascii", "iso-8859-1", "utf-8", "utf-16", "UTF-16LE", "UTF-16BE")  # need no setting in Spark
 _CAUSE_BY_SPARK_ERROR = {
     "CSV header does not conform": "its files do not all have the same header",
     "Number of column in CSV header": "its files do not all have the same header",
@@ -81,7 +84,12 @@ def _read_csv(session: SparkSession, path: str, encoding: str, separator: str) -
     except LookupError:
         raise MatcherError(Parameter("encoding"), f" must name a text encoding; got {encoding!r}.") from None
     charset = _JAVA_CHARSETS.get(codec, codec)
-    session.conf.set("spark.sql.legacy.javaCharsets", "true")  # otherwise, only Unicode and Latin-1 are allowed
+    if charset not in _DEFAULT_CHARSETS:
+        try:
+            session.conf.set("spark.sql.legacy.javaCharsets", "true")
+        except PySparkException as error:  # as on Databricks serverless
+            cause = "this Spark session reads only UTF-8, UTF-16 and Latin-1; convert the files to UTF-8"
+            raise MatcherError(f"Cannot read {path} as {encoding}: {cause}.") from error
     frame = session.read.options(
         header=True,
         sep="\t" if separator == "tab" else separator,
