@@ -1,4 +1,9 @@
-"""The textbook tools, on the tokens and weights that the matcher uses: term matrices, search, LSI, topics and plots."""
+"""Text retrieval tools for notebooks, on the tokens and weights that the matcher uses. No matching job needs them.
+
+`from_names(["Oak Foods", "Oak Freight"])` gives a sparse matrix with a row for each name and a column for each of the
+terms oak, food and freight. `decomposition` reduces such a matrix to a few dimensions or topics, `plots` draws it, and
+`vectorizer` offers it to scikit-learn. `rule_mining` drafts a rule file from a list's own spellings.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,8 +11,7 @@ from matcher.terms import plots
 from matcher.terms.decomposition import Space, Topics, lsi, pca, topics
 from matcher.terms.document_terms import DocumentTerms, from_counts, from_names, from_texts
 from matcher.terms.labeled_matrix import LabeledMatrix
-from matcher.terms.rule_export import Suggestions
-from matcher.terms.rule_mining import suggest_rules
+from matcher.terms.rule_mining import Suggestions, suggest_rules
 from matcher.terms.string_measures import measures
 
 if TYPE_CHECKING:

@@ -2,8 +2,14 @@
 
 What the matcher learns by itself only proposes pairs, but a rule rewrites every name. So a suggestion is `sure` only
 where the list gives it more than one kind of support, or a great deal of one.
+
+Each token occurrence gets a context: an order-independent hash of the name's other tokens. Two tokens in one context
+are a substitution ("Oak Foods", "Oak Fds"), and a context that equals a whole name is an omission ("Oak Foods Ltda",
+"Oak Foods"). Their counts, with each token's statistics, become the rows of `Suggestions`, which formats them as TOML.
 """
 
+import json
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +21,9 @@ import pyarrow.compute as pc
 
 from matcher.io.tables.column_lookup import find_name_column
 from matcher.io.tables.conversion import to_frame, to_strings
+from matcher.io.tables.formatting import format_count, wrap_notebook_html
 from matcher.names.encoder import EncodedNames, fit_transform_names
-from matcher.names.normalization.learned_affixes import Affix, list_learned_affixes
+from matcher.names.normalization.learned_affixes import KIND_BY_RULE_KEY, Affix, list_learned_affixes
 from matcher.names.normalization.normalizer import fit_normalize_rows
 from matcher.names.normalization.unicode import fold_strings
 from matcher.names.vocabulary.abbreviations import count_abbreviation_votes
@@ -52,14 +59,99 @@ from matcher.runtime.arrays import (
     to_string_array,
     unpack_pairs,
 )
-from matcher.runtime.hashing import build_hash_table, combine_hashes, hash_strings, lookup_keys
+from matcher.runtime.hashing import combine_hashes, find_indices, hash_strings, lookup_keys
 from matcher.runtime.parallel import create_workers
-from matcher.terms.rule_export import RULE_KINDS, Suggestions
 
 # The words that two names share must be this rare together, or they agree by chance.
 _DISCRIMINATIVE_IDF_SUM = 8.0
-# More words than this in one slot make a family of companies, not spellings of one.
-_MAX_TOKENS_PER_SLOT = 6
+# More words than this in one context make a family of companies, not spellings of one.
+_MAX_TOKENS_PER_CONTEXT = 6
+# Tokens that distinguish companies, and are never replaced or removed.
+_DISTINGUISHING = IS_AFFILIATE | IS_SERIES | IS_LOCATION | IS_NUMBER | IS_LETTER | IS_CJK_CHARACTER
+_COVERED_BY_RULES = IS_FUNCTION_WORD | IS_GENERIC
+_MIN_BACKGROUND_COUNT = 10  # names in the built-in counts
+_SAME_STEM_SIMILARITY = 0.9  # Jaro-Winkler of "associates" and "association"
+_SAME_WORD_SIMILARITY = 0.94  # of "combustivel" and "combustiveis"
+_SAME_FORM_SIMILARITY = 0.8  # lower, because one typo changes much of a short form such as "ltda"
+_MIN_DOTTED_FRACTION = 0.25  # the fraction of its uses in which an abbreviation has a full stop
+# Numbers of names or minimal pairs: enough to list a suggestion, to enable it, and to enable it for any frequent word.
+_WEAK_SUPPORT = 3
+_MODERATE_SUPPORT = 5
+_STRONG_SUPPORT = 20
+_MIN_ABBREVIATION_LENGTH = 3  # shorter dotted words are mostly initials
+_MAX_LEGAL_FORM_LENGTH = 5  # as long as "sarlu"; a longer last word is usually a trade
+
+
+RULE_KINDS = ("abbreviation", "spelling", "synonym", "legal form", "noise word", *KIND_BY_RULE_KEY.values())
+_HEADER = """\
+# Rules suggested by a list of {names:,} distinct names. Read them, then pass this file with --rules.
+# A rule applies to every name, so delete any that is wrong. Uncertain ones are commented out: remove the # to use one.
+"""
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x20\x7f-\x9f\u2028\u2029]+")
+_MAX_EXAMPLE_LENGTH = 80
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Suggestions:
+    """`table` has a row for each suggestion: its `kind`, the `word`, what it `means`, how many `names` have it, in how
+    many `pairs` of names it is the only difference, whether it is `sure`, an `example` and the name `beside` it.
+    """
+
+    table: pd.DataFrame
+    names: int
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def to_toml(self) -> str:
+        """The text of a rule file. A suggestion that is not `sure` is commented out."""
+        lines = [_HEADER.format(names=self.names), "[abbreviations]"]
+        for expansion, rules in self._group_by_expansion("abbreviation", "spelling", "synonym").items():
+            lines += _format_list(_format_string(expansion), rules)
+        lines += ["", "[legal_forms]"]
+        for label, rules in self._group_by_expansion("legal form").items():
+            lines += _format_list(f"{_format_string(label)}.spellings", rules)
+        lines += ["", "[words]", *_format_list("stop_words", self._list_rules("noise word")), "", "[affixes]"]
+        for key, kind in KIND_BY_RULE_KEY.items():
+            lines += _format_list(key, self._list_rules(kind))
+        return "\n".join(lines) + "\n"
+
+    def _list_rules(self, kind: str) -> list[Any]:
+        return list(self.table[self.table.kind == kind].itertuples())
+
+    def _group_by_expansion(self, *kinds: str) -> dict[str, list[Any]]:
+        rules_by_expansion: dict[str, list[Any]] = {}
+        for rule in self.table[self.table.kind.isin(kinds)].itertuples():
+            rules_by_expansion.setdefault(str(rule.means or rule.word), []).append(rule)
+        return rules_by_expansion
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return wrap_notebook_html(self.table.to_html(max_rows=40, index=False))
+
+
+def _format_string(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _format_list(key: str, rules: list[Any]) -> list[str]:
+    if len(rules) == 1:
+        return [_format_line(f"{key} = [{_format_string(rules[0].word)}]", rules[0])]
+    return (
+        [f"{key} = [", *(f"  {_format_line(_format_string(rule.word) + ',', rule)}" for rule in rules), "]"]
+        if rules
+        else []
+    )
+
+
+def _format_line(entry: str, rule: Any) -> str:
+    examples = [
+        _CONTROL_CHARACTERS.sub(" ", name).strip()[:_MAX_EXAMPLE_LENGTH] for name in (rule.example, rule.beside) if name
+    ]
+    count = format_count(rule.names, "name")
+    return f"{'' if rule.sure else '# '}{entry}  # {rule.kind} in {count}: {' | '.join(examples)}".rstrip(": ")
 
 
 @dataclass(frozen=True)
@@ -74,7 +166,7 @@ class TokenOccurrences:
     name_hashes: Int64Array  # for each name, the same hash of all its words
 
 
-def list_occurrences(encoded: EncodedNames) -> TokenOccurrences:
+def _list_occurrences(encoded: EncodedNames) -> TokenOccurrences:
     tokenized = encoded.tokenized
     tokens = tokenized.tokens
     local_ids, offsets = select_main_tokens(tokenized)
@@ -98,7 +190,7 @@ def list_occurrences(encoded: EncodedNames) -> TokenOccurrences:
     )
 
 
-def _select_slot_occurrences(occurrences: TokenOccurrences) -> IntArray:
+def _select_context_occurrences(occurrences: TokenOccurrences) -> IntArray:
     """One occurrence for each word in each discriminative context, in order of context."""
     discriminative = np.flatnonzero(occurrences.is_discriminative)
     hashes = combine_hashes(occurrences.context_hashes[discriminative], occurrences.token_ids[discriminative])
@@ -113,13 +205,13 @@ def _aggregate_pairs(pairs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return pairs.groupby(by).agg(pairs=("example", "size"), example=("example", "first"), beside=("beside", "first"))
 
 
-def find_minimal_pairs(occurrences: TokenOccurrences) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _find_minimal_pairs(occurrences: TokenOccurrences) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The swaps by (word, other), both ways round, and the omissions by word. Each has its count and two names."""
-    slots = _select_slot_occurrences(occurrences)
-    contexts = np.cumsum(rank_within_runs(occurrences.context_hashes[slots]) == 0)
+    selected = _select_context_occurrences(occurrences)
+    contexts = np.cumsum(rank_within_runs(occurrences.context_hashes[selected]) == 0)
     sizes = np.bincount(contexts)[contexts]
-    is_contested = (sizes > 1) & (sizes <= _MAX_TOKENS_PER_SLOT)
-    competing, sizes = slots[is_contested], sizes[is_contested]
+    is_contested = (sizes > 1) & (sizes <= _MAX_TOKENS_PER_CONTEXT)
+    competing, sizes = selected[is_contested], sizes[is_contested]
     left = np.repeat(competing, sizes)
     right = competing[
         concatenate_ranges(np.arange(len(competing)) - rank_within_runs(occurrences.context_hashes[competing]), sizes)
@@ -132,28 +224,13 @@ def find_minimal_pairs(occurrences: TokenOccurrences) -> tuple[pd.DataFrame, pd.
             "beside": occurrences.name_indices[right],
         }
     )
-    shorter = lookup_keys(build_hash_table(occurrences.name_hashes), occurrences.context_hashes[slots])
+    shorter = find_indices(occurrences.name_hashes, occurrences.context_hashes[selected])
     omissions = pd.DataFrame(
-        {"word": occurrences.token_ids[slots], "example": occurrences.name_indices[slots], "beside": shorter}
+        {"word": occurrences.token_ids[selected], "example": occurrences.name_indices[selected], "beside": shorter}
     )
     return _aggregate_pairs(swaps[left != right], ["word", "other"]), _aggregate_pairs(
         omissions[shorter >= 0], ["word"]
     )
-
-
-# Tokens that distinguish companies, and are never replaced or removed.
-_DISTINGUISHING = IS_AFFILIATE | IS_SERIES | IS_LOCATION | IS_NUMBER | IS_LETTER | IS_CJK_CHARACTER
-_COVERED_BY_RULES = IS_FUNCTION_WORD | IS_GENERIC
-_MIN_BACKGROUND_COUNT = 10  # names in the built-in counts
-_SAME_STEM_SIMILARITY = 0.9  # Jaro-Winkler of "associates" and "association"
-_SAME_WORD_SIMILARITY = 0.94  # of "combustivel" and "combustiveis"
-_SAME_FORM_SIMILARITY = 0.8
-_MIN_DOTTED_FRACTION = 0.25  # the fraction of its uses in which an abbreviation has a full stop
-_WEAK_SUPPORT = 3
-_MODERATE_SUPPORT = 5
-_STRONG_SUPPORT = 20
-_MIN_ABBREVIATION_LENGTH = 3
-_MAX_LEGAL_FORM_LENGTH = 5
 
 
 def suggest_rules(data: pd.DataFrame | Iterable[Any], name: Hashable | None = None, **settings: Any) -> Suggestions:
@@ -181,9 +258,9 @@ def suggest_rules(data: pd.DataFrame | Iterable[Any], name: Hashable | None = No
     rows = factorize_keys(encoded.normalized.raw_name_hashes)[0]
     rows = rows[name_indices[rows] >= 0]
     spellings = raw_names.take(rows[np.unique(name_indices[rows], return_index=True)[1]])
-    occurrences = list_occurrences(encoded)
+    occurrences = _list_occurrences(encoded)
     statistics = _build_token_statistics(encoded, occurrences, raw_names.take(rows))
-    swaps, omissions = find_minimal_pairs(occurrences)
+    swaps, omissions = _find_minimal_pairs(occurrences)
     parts = [  # in the order of RULE_KINDS
         _mine_abbreviations(encoded, statistics, swaps),
         *_mine_substitutions(encoded, statistics, swaps),
