@@ -6,6 +6,7 @@
 """
 
 import argparse
+import itertools
 import os
 import statistics
 import sys
@@ -123,18 +124,17 @@ def measure_features(names: pd.Series) -> None:
     pyarrow_seconds = measure_function(lambda: pyarrow.csv.write_csv(pyarrow.csv.read_csv("in.csv"), "out.csv"), 5)
     ratio = matcher_seconds / pyarrow_seconds
     print(f"\nReading and writing the CSV: {matcher_seconds:.3f} s, {ratio:.1f} times plain pyarrow")
-    reference, queries = matcher.Reference(names_only), iter(names[:101] + " Inc")
+    reference, queries = matcher.Reference(names_only), itertools.cycle(names[:101] + " Inc")
     one_query = measure_function(lambda: reference.link([next(queries)]), 101)
     print(f"One query against the prepared reference: {1e3 * one_query:.1f} ms")
 
 
-def measure_startup(names: pd.Series) -> None:
+def measure_startup(names: pd.Series, skip_first_run: bool) -> None:
     names[:1000].to_csv("small.csv", index=False)
     print(f"--help: {measure_process(*COMMAND, '--help')}")
-    first = measure_process(
-        "env", f"NUMBA_CACHE_DIR={os.getcwd()}/cache", *COMMAND, "dedupe", "small.csv", "-o", "out.csv"
-    )
-    print(f"First run: {first}")
+    if not skip_first_run:
+        empty_cache = ("env", f"NUMBA_CACHE_DIR={os.getcwd()}/cache")
+        print(f"First run: {measure_process(*empty_cache, *COMMAND, 'dedupe', 'small.csv', '-o', 'out.csv')}")
     print(f"Warm dedupe of 100 names: {1e3 * measure_function(lambda: matcher.dedupe(names.sample(100)), 31):.1f} ms")
 
 
@@ -142,11 +142,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", type=Path)
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 0])
+    parser.add_argument("--skip-first-run", action="store_true", help="do not time a run that compiles the kernels")
     args = parser.parse_args()
     names = pd.read_csv(args.names, dtype=str, keep_default_na=False)["name"]
     with tempfile.TemporaryDirectory() as directory:
         os.chdir(directory)
-        measure_startup(names[:10_000])
+        measure_startup(names[:10_000], args.skip_first_run)
         for rows in args.rows:
             measure_features(names[: rows or None])
 

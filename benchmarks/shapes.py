@@ -1,6 +1,6 @@
-"""Time lists of awkward shapes at two sizes, to show which grow faster than their rows.
+"""Time lists of awkward shapes at several sizes, to show which grow faster than their rows.
 
-    python benchmarks/shapes.py NAMES.csv [--rows 100000] [--only WORD]
+    python benchmarks/shapes.py NAMES.csv [--rows 10000 100000] [--only WORD]
 
 The shapes are made from the real names in the file's "name" column. "recombined" perturbs and recombines them, and so
 can be larger than the file: --only recombined --rows 10000000.
@@ -74,14 +74,14 @@ SHAPES: dict[str, Callable[[pd.Series, int], object]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", type=Path)
-    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--only", default="")
     args = parser.parse_args()
     names = pd.read_csv(args.names, dtype=str, keep_default_na=False)["name"]
     with tempfile.TemporaryDirectory() as temporary_directory:
         directory = Path(temporary_directory)
         for shape in (shape for shape in SHAPES if args.only in shape):
-            for rows in (args.rows // 10, args.rows):
+            for rows in args.rows:
                 table = pd.DataFrame({"name": SHAPES[shape](names, rows)})
                 table.to_csv(directory / "in.csv", index=False)
                 options = ["--threshold", 0.01] if shape == "low threshold" else []

@@ -18,7 +18,6 @@ from matcher.api.training.metrics import compute_bcubed_exclusive
 from matcher.fields.columns import build_keyed_table
 from matcher.names.normalization.rule_compiler import load_rules
 from matcher.scoring.model import PairModel, parse_model
-from retraining.datasets import read_string_table
 
 QUESTION_COUNT = 200
 LABELED_ENTITY_FRACTION = 1 / 3
@@ -68,7 +67,7 @@ def main() -> None:
     scores = {}
     for path in sorted(args.data.glob("ledger/*/records.csv.gz")):
         base = parse_model((args.held_out / f"{path.parent.name}.json").read_text("utf-8"))
-        scores[path.parent.name] = measure_ledger(read_string_table(path), base)
+        scores[path.parent.name] = measure_ledger(pd.read_csv(path, dtype=str, keep_default_na=False), base)
     table = pd.DataFrame(scores).T
     table.loc["mean"] = table.mean()
     print(table.to_string(float_format="{:.3f}".format))
