@@ -2,6 +2,8 @@
 
 python run.py sample [options for matcher dedupe]
 python run.py test [options for pytest]
+
+`test` leaves out the tests marked slow, browser or spark. Add `-m ""` to run them all, or `-n 0` to use one process.
 """
 
 import hashlib
@@ -14,10 +16,13 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 MIN_PYTHON = (3, 11)
+QUICK_TIER = ["-m", "not (slow or browser or spark)"]
+# Each worker compiles the kernels on a first run, so more than a few gain nothing.
+WORKER_OPTIONS = ["-n", "auto", "--maxprocesses=4", "--dist=loadgroup"]
 # What each command installs, and the module that it then runs.
 COMMANDS = {
     "sample": (".", ["matcher", "dedupe", "sample_data/vendors.csv", "-o", "deduped.csv"]),
-    "test": (".[test]", ["pytest"]),
+    "test": (".[test]", ["pytest", *WORKER_OPTIONS, *QUICK_TIER]),
 }
 
 

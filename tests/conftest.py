@@ -1,6 +1,7 @@
-"""The sample tables, a Spark session, and a pandas adapter for the Spark engine."""
+"""The test tiers, the sample tables, a Spark session, and a pandas adapter for the Spark engine."""
 
 import os
+import re
 import shutil
 import socket
 import sys
@@ -42,13 +43,19 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark the tests that use Spark or a browser through a fixture, or through the `engine` parameter."""
+    """Mark the tests that use Spark, a browser or a notebook kernel, and group the tests that share a fixture."""
     for item in items:
-        engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
-        if "spark_settings" in item.fixturenames or (isinstance(engine, str) and engine == "spark"):
+        parameter_words = re.split(r"\W", item.callspec.id) if hasattr(item, "callspec") else []
+        # A test that is parametrized by engine or by page requests its Spark fixture only when it runs.
+        uses_spark = "spark_settings" in item.fixturenames or "spark" in parameter_words
+        if uses_spark:
             item.add_marker("spark")
         if "browser" in item.fixturenames:
             item.add_marker("browser")
+        if "run_notebook" in item.fixturenames:
+            item.add_marker("slow")
+        # One worker runs a whole group, so only one starts a Spark session, and a module's fixtures are built once.
+        item.add_marker(pytest.mark.xdist_group("spark" if uses_spark else item.path.stem))
 
 
 def read_sample(name):

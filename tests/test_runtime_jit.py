@@ -141,6 +141,7 @@ def test_read_only_arrays_share_one_compiled_version(cache_directory, writable_o
     assert len(compute.signatures) == 1
 
 
+@pytest.mark.slow
 def test_concurrent_installations_share_the_cache(tmp_path):
     source = "from matcher.runtime import jit\n@jit.kernel\ndef compute(value): return value == 1\n"
     script = (
