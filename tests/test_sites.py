@@ -3,6 +3,7 @@
 import random
 import string
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -12,6 +13,7 @@ from matcher.names.normalization.normalizer import fit_normalize_rows, normalize
 from matcher.names.normalization.rule_compiler import compile_rules
 from matcher.names.normalization.rule_loader import load_builtin_rules
 from matcher.names.vocabulary.tokens import load_priors
+from matcher.resolution.clustering.canonical_name import remove_store_numbers
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.parallel import Workers
 
@@ -185,6 +187,32 @@ def test_many_store_numbers_collapse_to_one_name():
     assert fit_names(raw_names)[0].names.strings.to_pylist() == ["quillmart"]
 
 
+def test_store_numbers_collapse_without_learning():
+    assert set(get_partition([f"QUILLMART #{number}" for number in range(10, 3000)], synonym_measure="none")) == {0}
+
+
+def test_spacing_changes_no_normalized_name():
+    names = ["Quillmart Industrial Fastener", "Société Fenwold - Lyon", "Orbel Ltd 14.03.2024"]
+    respaced = [f" {name.replace(' ', spaces)}\t" for spaces in ("  ", "\t") for name in names]
+    assert fit_names([*names, *respaced])[0].name_indices.tolist() == 3 * fit_names(names)[0].name_indices.tolist()
+
+
+@pytest.mark.parametrize(
+    ("raw_name", "expected"),
+    [
+        ("Quillmart Store #12 Dayton OH", "Quillmart"),
+        ("The Quillmart Co., Inc. (0417)", "The Quillmart Co., Inc."),
+        ("STORE #5120 QUILL-MART", "QUILL-MART"),
+        ("7-Quill#4410", "7-Quill"),
+        ("Quillmart Fund 2", "Quillmart Fund 2"),
+        ("Quillmart - Houston", "Quillmart - Houston"),
+    ],
+)
+def test_a_canonical_name_loses_its_store_number(raw_name, expected):
+    names = to_string_array([raw_name, raw_name])
+    assert remove_store_numbers(names, np.array([True, False]), compile_rules()).to_pylist() == [expected, raw_name]
+
+
 def test_names_that_lose_different_text_stay_distinct():
     raw_names = ["Quillmart #12", "QUILLMART STORE NO. 012", "Quillmart #31", "Quillmart - Houston", "Quillmart"]
     normalized = fit_names(raw_names)[0]
@@ -300,6 +328,7 @@ def test_sampled_learning_equals_normalizing_with_the_learned_rules(monkeypatch)
     fitted, rules = fit_names(names)
     assert learn_affixes(names[::-1]) == {("chain", "quillmart"), ("prefix", "zedpay"), ("suffix", "legacyid")}
     assert max(affix.name_count for affix in rules.affixes) < 150
+    assert fit_names([*names, *(f"{name} " for name in names)])[1].affixes == rules.affixes
     expected = normalize_rows(to_string_array(names), rules, Workers())
     assert fitted.names.hashes.tolist() == expected.names.hashes.tolist()
     assert fitted.name_indices.tolist() == expected.name_indices.tolist()

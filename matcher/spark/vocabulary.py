@@ -11,7 +11,7 @@ import pyarrow as pa
 from matcher.fields.record_encoder import list_raw_names
 from matcher.names.encoder import fit_name_encoder
 from matcher.names.normalization.learned_affixes import ChainCounts, count_chain_qualifiers, learn_affixes, sample_names
-from matcher.names.normalization.normalizer import parse_chunk
+from matcher.names.normalization.normalizer import collapse_whitespace, parse_chunk
 from matcher.names.normalization.sites import QUALIFIER_DTYPE
 from matcher.names.vocabulary.abbreviations import CONTEXT_SHIFT, AbbreviationVotes, count_abbreviation_votes
 from matcher.names.vocabulary.synonyms import add_synonyms, collect_contexts, find_misspellings
@@ -42,7 +42,8 @@ def broadcast_affixes(job: Job, rows: Dataset, encoder: PartitionEncoder) -> Any
             schema.resolved_columns,
             schema.type_names,
             encoder.rules.placeholders,
-        ).unique()
+        )
+        raw_names = collapse_whitespace(raw_names).unique()
         return Partitioned(pa.table({"name": raw_names}), hash_strings(raw_names))
 
     def parse_names(table: pa.Table) -> tuple[pa.Table, Partitioned]:

@@ -19,7 +19,6 @@ from matcher.names.normalization.learned_affixes import (
     strip_affixes,
 )
 from matcher.names.normalization.patterns import apply_patterns
-from matcher.names.normalization.phrase_matcher import ParserTables
 from matcher.names.normalization.rule_compiler import CompiledRules
 from matcher.names.normalization.sites import QUALIFIER_DTYPE
 from matcher.names.normalization.unicode import expand_foldings
@@ -39,7 +38,7 @@ from matcher.runtime.arrays import (
     rank_within_runs,
     to_bool_mask,
 )
-from matcher.runtime.hashing import combine_hashes, hash_strings, lookup_keys
+from matcher.runtime.hashing import HashTable, combine_hashes, find_first_occurrences, hash_strings, lookup_keys
 from matcher.runtime.parallel import Workers
 
 _LENGTH_FLAGS = flags.VARIANT_MAYBE_TRUNCATED | flags.VARIANT_FILLS_FIELD
@@ -102,6 +101,7 @@ class ParsedNames(NamedTuple):
     annotation_flags: Int8Array
     qualifiers: StructArray  # QUALIFIER_DTYPE
     qualifier_rows: Int64Array
+    text_hashes: Int64Array  # of each raw name after `collapse_whitespace`
 
 
 def normalize_chunk(raw_names: pa.Array, rules: CompiledRules) -> tuple[NormalizedNames, Int8Array]:
@@ -112,7 +112,8 @@ def normalize_chunk(raw_names: pa.Array, rules: CompiledRules) -> tuple[Normaliz
 
 def parse_chunk(raw_names: pa.Array, rules: CompiledRules) -> ParsedNames:
     """Apply the steps that take a whole column. `parser._parse_segment` lists those that take one name's tokens."""
-    raw_names = _collapse_whitespace(raw_names)
+    raw_names = collapse_whitespace(raw_names)
+    text_hashes = hash_strings(raw_names)
     raw_names, is_rewritten = apply_patterns(raw_names, rules.patterns)
     is_placeholder = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(raw_names)), rules.placeholders)
     foldings = expand_foldings(pc.if_else(is_placeholder, "", raw_names), rules.use_script_rules)
@@ -126,7 +127,7 @@ def parse_chunk(raw_names: pa.Array, rules: CompiledRules) -> ParsedNames:
     is_name = variant_counts[primary_foldings[rows]] > 0  # False for the transliteration of a stand-in
     if not is_name.all():
         strings, variants, rows = strings.filter(is_name), variants[is_name], rows[is_name]
-    site_qualifiers, site_rows = _merge_chain_sites(variants, rows, tables)
+    site_qualifiers, site_rows = _merge_chain_sites(variants, rows, tables.chains, rules.records_removed_text)
     strings, affixed_variants = _remove_affixes(strings, variants, rules)
     names = _build_names(strings, variants, rows, len(raw_names))
 
@@ -139,10 +140,11 @@ def parse_chunk(raw_names: pa.Array, rules: CompiledRules) -> ParsedNames:
         annotation_flags,
         np.concatenate([qualifiers[has_qualifier], site_qualifiers], dtype=QUALIFIER_DTYPE),
         np.concatenate([foldings.source_indices[has_qualifier], site_rows]),
+        text_hashes,
     )
 
 
-def _collapse_whitespace(raw_names: pa.Array) -> pa.Array:
+def collapse_whitespace(raw_names: pa.Array) -> pa.Array:
     """Replace each run of ASCII whitespace with one space, and trim. Folding does the same for other whitespace."""
     raw_names = pc.ascii_trim_whitespace(raw_names)
     is_irregular = pc.match_substring_regex(raw_names, r"  |[\t\n\f\r]")
@@ -150,7 +152,9 @@ def _collapse_whitespace(raw_names: pa.Array) -> pa.Array:
     return pc.replace_with_mask(raw_names, is_irregular, collapsed)
 
 
-def _merge_chain_sites(variants: StructArray, rows: Int64Array, tables: ParserTables) -> tuple[StructArray, Int64Array]:
+def _merge_chain_sites(
+    variants: StructArray, rows: Int64Array, chains: HashTable, records_removed_text: bool
+) -> tuple[StructArray, Int64Array]:
     """Clear the removed text of a chain's `variants`, so that all its sites share one name.
 
     Returns the removed text of each primary variant as a qualifier, from which chains are learned, and its row.
@@ -160,8 +164,8 @@ def _merge_chain_sites(variants: StructArray, rows: Int64Array, tables: ParserTa
     qualifiers["stem_hash"] = variants["letters_hash"][primaries]
     qualifiers["qualifier_hash"] = variants["removed_hash"][primaries]
     qualifiers["is_site"] = True
-    is_chain = lookup_keys(tables.chains, qualifiers["stem_hash"]) >= 0
-    is_cleared = np.isin(rows, rows[primaries[is_chain]]) | tables.keep_sites
+    is_chain = lookup_keys(chains, qualifiers["stem_hash"]) >= 0
+    is_cleared = np.isin(rows, rows[primaries[is_chain]]) | (not records_removed_text)
     variants["removed_hash"][is_cleared] = variants["removed_kinds"][is_cleared] = 0
     return qualifiers, rows[primaries]
 
@@ -266,7 +270,9 @@ def fit_normalize_rows(
 def _fit_affixes(
     chunks: list[ParsedNames], rules: CompiledRules, workers: Workers, count_background: BackgroundCounter
 ) -> list[Affix]:
-    raw_name_count = sum(len(chunk.names) for chunk in chunks)
+    # Repeats with other spacing must not change the sampling rate.
+    first_rows = find_first_occurrences(np.concatenate([chunk.text_hashes for chunk in chunks]))
+    raw_name_count = int(np.count_nonzero(first_rows == np.arange(len(first_rows))))
     chain_counts = count_chain_qualifiers(np.concatenate([chunk.qualifiers for chunk in chunks]))
     samples = workers.map_items(
         lambda chunk: sample_names(

@@ -145,6 +145,7 @@ class CompiledRules:
     patterns: tuple[Pattern, ...]
     affixes: tuple[Affix, ...]  # from the rule file, and then those learned from a list
     tables: ParserTables  # without chains, which are among `affixes`
+    records_removed_text: bool = True
 
     def add_affixes(self, affixes: list[Affix]) -> "CompiledRules":
         known = {(affix.kind, affix.text) for affix in self.affixes}
@@ -182,7 +183,10 @@ def load_rules(settings: Settings) -> CompiledRules:
     """Compile the rules that `settings` selects. Raises `MatcherError` if the user's rule file is invalid."""
     user_toml = "" if settings.rules is None else read_rule_file(settings.rules)
     rules = compile_rules(user_toml, settings.shipped_rules, settings.keep_legal_forms)
-    return replace(rules, tables=rules.tables._replace(keep_sites=settings.keep_sites))
+    # Without learned chains, each of a company's thousands of store numbers would be a name of its own.
+    records_removed_text = settings.learns_affixes and not settings.keep_sites
+    tables = rules.tables._replace(keep_sites=settings.keep_sites)
+    return replace(rules, tables=tables, records_removed_text=records_removed_text)
 
 
 @functools.lru_cache(maxsize=8)

@@ -1,11 +1,15 @@
 """What identifies a cluster: its id, which users store between runs, and the raw name that represents it."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from matcher.names.features.pair_buffer import NameArrays
 from matcher.names.normalization.flags import HAS_ANNOTATION, IS_RETIRED
+from matcher.names.normalization.normalizer import normalize_chunk
+from matcher.names.normalization.rule_compiler import CompiledRules
 from matcher.names.vocabulary.token_attributes import IS_TYPO
 from matcher.names.vocabulary.vocabulary import MISSPELLING
 from matcher.runtime.arrays import (
@@ -20,6 +24,7 @@ from matcher.runtime.arrays import (
     rank_within_runs,
     take_or_default,
     to_bool_mask,
+    to_string_array,
 )
 from matcher.runtime.hashing import combine_hashes
 
@@ -56,6 +61,9 @@ def compute_blank_row_keys(row_hashes: Int64Array) -> Int64Array:
 # Mojibake, a replacement or control character, an HTML entity, or full-width Latin letters.
 _DAMAGED_TEXT_PATTERN = r"[ÂÃ][\x{80}-¿–-›€™ŒœŠšŸ]|â€|[\x00-\x1f\x{fffd}]|&#?\w+;|[Ａ-Ｚａ-ｚ]"
 _STRAY_SYMBOL_PATTERN = r"^\s*[`,;:*_~^|\\/-]|[`,;:*_~^|\\-]\s*$"
+
+_WORD = re.compile(r"[^\s#*,:(-]+")
+_MAX_WORD_COUNT = 16  # bounds the substrings of a name, whose count is quadratic
 
 # Widths of the fields of a row's priority. Together they must fit in 63 bits.
 _FLAG_BITS = 1
@@ -124,6 +132,41 @@ def select_canonical_rows(
 
     best_rows = find_group_argmin(labels, -priorities, raw_name_hashes)
     return best_rows[factorize_keys(labels).codes]
+
+
+def remove_store_numbers(raw_names: pa.Array, is_eligible: BoolArray, rules: CompiledRules) -> pa.Array:
+    """Shorten each eligible name, if that removes digits and leaves its normalized name as it is.
+
+    "Normart Store #12 Dayton OH" becomes "Normart". "Normart Fund 2", and any name with `keep_sites`, stays whole.
+    """
+    is_selected = is_eligible & to_bool_mask(pc.match_substring_regex(raw_names, r"\d"))
+    if not is_selected.any():
+        return raw_names
+    encoded = raw_names.filter(is_selected).dictionary_encode()
+    # The last candidate of a name is the name itself.
+    candidates = [[*_list_substrings_without_numbers(text), text] for text in encoded.dictionary.to_pylist()]
+    candidate_counts = np.array(list(map(len, candidates)))
+    texts = to_string_array([text for name_candidates in candidates for text in name_candidates])
+    names = normalize_chunk(texts, rules)[0]
+    keys = combine_hashes(names.variants["letters_hash"], names.variants["legal_form"])
+    keys = take_or_default(keys, np.where(np.diff(names.offsets) > 0, names.offsets[:-1], -1))
+    offsets = compute_offsets(candidate_counts)
+    equivalent = np.flatnonzero(keys == np.repeat(keys[offsets[1:] - 1], candidate_counts))
+    shortest = texts.take(equivalent[np.searchsorted(equivalent, offsets[:-1])])
+    return pc.replace_with_mask(raw_names, is_selected, shortest.take(encoded.indices))
+
+
+def _list_substrings_without_numbers(text: str) -> list[str]:
+    """List the runs of words that lack a number of `text`, shortest first. A run starts `text` or follows a number."""
+    words = list(_WORD.finditer(text))[:_MAX_WORD_COUNT]
+    numbers = [index for index, word in enumerate(words) if any(map(str.isdigit, word[0]))]
+    substrings = [
+        text[words[first].start() : words[last].end()]
+        for first in (0, *(index + 1 for index in numbers))
+        for last in range(first, len(words))
+        if first or (numbers and last < numbers[-1])
+    ]
+    return sorted((part for part in substrings if part.count("(") == part.count(")")), key=len)
 
 
 def _count_occurrences(keys: Int64Array) -> IntArray:
