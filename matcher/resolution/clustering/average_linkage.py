@@ -32,7 +32,7 @@ MAX_REPRESENTATIVES = 6
 _MAX_DISTANT_FRACTION = 0.25  # of the pairs of representatives, for a large cluster's best pair to count
 _DISTANT_PAIR_DIVISOR = 5  # a pair is distant if its score is below the threshold divided by this
 # A judged pair counts this many times the mean of the representatives. On the ledgers, with 11% of the judgments wrong,
-# weights from 1 to 100 give nearly the same F1, and 0 gives a third less gain.
+# weights from 1 to 100 give nearly the same F1, and 0 loses a third of the gain.
 _JUDGED_PAIR_WEIGHT = 3
 
 # The state of a cluster during one round.
@@ -177,6 +177,17 @@ def cluster_nodes(
     """
     result = np.arange(graph.node_count, dtype=np.int32) if initial_labels is None else initial_labels.astype(np.int32)
     graph = graph.select_pairs(graph.scores >= fixed_point_threshold)
+    judged_nodes = np.stack(graph.scorer.list_judged_pairs())
+    if judged_nodes.size:
+        # Judged pairs merge last. Otherwise two unlike names would merge first, and repel the other spellings of each.
+        is_inferred = ~np.isin(pack_pairs(graph.left, graph.right), pack_pairs(*judged_nodes))
+        result = _run_rounds(graph.select_pairs(is_inferred), fixed_point_threshold, result, judged_nodes)
+        graph = graph.select_pairs(~is_inferred)
+    return _run_rounds(graph, fixed_point_threshold, result, judged_nodes)
+
+
+def _run_rounds(graph: PairGraph, fixed_point_threshold: int, result: Int32Array, judged_nodes: IntArray) -> Int32Array:
+    """Merge the clusters in `result` along the pairs of `graph`, in place, until no merge is left."""
     # Most nodes have no accepted pair, so the rounds run on the others, renumbered.
     is_active = np.zeros(graph.node_count, bool)
     is_active[result[graph.left]] = is_active[result[graph.right]] = True
@@ -192,7 +203,6 @@ def cluster_nodes(
     centrality_ranks = _rank_by_centrality(left, right, linkage, active_count)
     is_changed = np.bincount(labels, minlength=active_count) > 1
     score_cache = ScoreCache(graph.scorer)
-    judged_nodes = np.stack(graph.scorer.list_judged_pairs())
     judged_nodes = judged_nodes[:, is_active[judged_nodes].all(axis=0)]
     judged = PairGraph(active_count, *active_index[judged_nodes], score_cache.score_pairs(*judged_nodes), graph.scorer)
     while len(left):
