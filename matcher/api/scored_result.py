@@ -9,7 +9,14 @@ from typing import Any, Generic, Self, TypeVar, cast
 import pandas as pd
 
 import matcher
-from matcher.errors import Diagnostic, check_keywords, validate_positive_int, validate_threshold
+from matcher.errors import (
+    Diagnostic,
+    MatcherError,
+    Parameter,
+    check_keywords,
+    validate_positive_int,
+    validate_threshold,
+)
 from matcher.io.input_table import DecisionTables
 from matcher.io.tables.conversion import from_frame
 from matcher.options import MAX_REVIEW_PAIRS
@@ -41,6 +48,8 @@ def run_with_judge(run_job: Callable[[OptionsType], RunType], options: OptionsTy
 
     # Without the earlier judgments, a repeated run has the same uncertain pairs, and so asks nothing.
     run = run_job(replace(options, judgments=None))
+    if run.settings.keep_sites:
+        raise MatcherError(Parameter("judge"), " asks about companies, so it cannot tell their sites apart.")
     tables, row_pairs, *_ = run.select_company_pairs(options.threshold, None)
     columns = {}
     for side, table, rows in zip(SIDES, tables, row_pairs, strict=True):

@@ -36,7 +36,7 @@ from matcher.scoring.scorer import ScorerState, build_scorer
 from matcher.scoring.stages import block_and_score, load_evidence
 from matcher.settings import expand_options
 from matcher.spark.arguments import SparkDedupeOptions
-from matcher.spark.execution import Collected, Output
+from matcher.spark.execution import Collected, Job, Output
 from matcher.spark.operators import (
     build_decision_edges,
     compute_connected_components,
@@ -81,8 +81,12 @@ def dedupe(data: SparkInputs, options: SparkDedupeOptions) -> DataFrame:
     Raises:
         MatcherError: If an argument or an input table is invalid.
     """
+    with create_job(list_frames(data), options.partitions) as job:
+        return _run_dedupe(job, data, options)
+
+
+def _run_dedupe(job: Job, data: SparkInputs, options: SparkDedupeOptions) -> DataFrame:
     fixed_point_threshold = to_fixed_point_threshold(options.threshold)
-    job = create_job(list_frames(data), options.partitions)
     encoding = EncodingOptions(**options.select_keywords(EncodingOptions))  # sent to every task, so without tables
     name_encoder = broadcast_rules(job, options.settings)
     frame, name_column, id_column, source_names = combine_frames(data, options.name, options.id, options.rename)
