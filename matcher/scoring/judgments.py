@@ -67,7 +67,7 @@ def load_judgments(source: TableOrPath, left: KeyedTable, right: KeyedTable) -> 
     left_names, right_names, texts = map(read_column, JUDGMENT_COLUMNS)
     if left_names is None or right_names is None or texts is None:
         raise MatcherError(f"Judgments need the columns {', '.join(JUDGMENT_COLUMNS)}; {table.title} lacks one.")
-    probabilities = _parse_probabilities(table, texts)
+    probabilities = parse_probabilities(table, texts)
     value_pairs = [
         (read_column(left_column), read_column(right_column))
         for left_column, right_column in zip(
@@ -105,7 +105,7 @@ def list_value_columns(side: str, table: KeyedTable) -> dict[Hashable, str]:
     return build_side_column_names(side, table, table.compared_columns)
 
 
-def _parse_probabilities(table: InputTable, texts: pa.Array) -> Float64Array:
+def parse_probabilities(table: InputTable, texts: pa.Array) -> Float64Array:
     """Return NaN for a blank. A spreadsheet may have saved a decimal comma or a percentage."""
     strings = texts.to_pandas()
     numbers = pd.to_numeric(strings.str.replace(",", ".").str.rstrip("% "), errors="coerce").to_numpy(float)
@@ -119,11 +119,11 @@ def _parse_probabilities(table: InputTable, texts: pa.Array) -> Float64Array:
 
 def _hash_rows(names: pa.Array, values: list[pa.Array]) -> tuple[Int64Array, Int64Array]:
     """Return each row's key by its name alone, and by its name and `values`."""
-    name_keys, value_keys = (hash_columns(map(_keep_letters, columns), len(names)) for columns in ([names], values))
+    name_keys, value_keys = (hash_columns(map(keep_letters, columns), len(names)) for columns in ([names], values))
     return name_keys, combine_hashes(name_keys, value_keys)
 
 
-def _keep_letters(strings: pa.Array) -> pa.Array:
+def keep_letters(strings: pa.Array) -> pa.Array:
     folded = pc.replace_substring(pc.utf8_upper(pc.utf8_normalize(strings, "NFKC")), "ẞ", "SS")
     return pc.replace_substring_regex(folded, r"[^\pL\pM\pN]+", "")
 
