@@ -1,1 +1,4 @@
-"""Clerical review output: selection of the most uncertain pairs, and the table that shows them."""
+"""Select and order the uncertain pairs that a person should decide, and lay them out as a table.
+
+A pair is uncertain if its score is near the threshold, or if its outcome disagrees with its score.
+"""
