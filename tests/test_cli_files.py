@@ -16,6 +16,7 @@ import pytest
 import matcher
 from matcher.cli import run_command
 from matcher.read import read_table
+from matcher.write import write_table
 
 VENDORS = str(Path(__file__).parent.parent / "sample_data" / "vendors.csv")
 REVIEW_COMMAND = ["dedupe", VENDORS, "--threshold", "0.97", "-o", "out.csv", "--review"]
@@ -84,13 +85,12 @@ def test_ascii_queries_share_the_reference_code_page():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
-def test_utf8_file_with_an_appended_legacy_row(encoding, capsys):
+def test_utf8_file_with_an_appended_legacy_row_is_rejected(encoding, capsys):
     write_names("in.csv", ["Łódź Młyn", "Müller"], encoding)
     with open("in.csv", "ab") as stream:
         stream.write("Société Générale\n".encode("cp1252"))
-    assert run_command(["dedupe", "in.csv", "-o", "out.csv", "-q"]) == 0
-    assert read_table("out.csv").frame["name"].tolist()[1:] == ["Łódź Młyn", "Müller", "Société Générale"]
-    assert "line 5" in capsys.readouterr().err
+    assert run_command(["dedupe", "in.csv", "-o", "out.csv", "-q"]) == 1
+    assert "mixes encodings: line 5 is the first" in capsys.readouterr().err
 
 
 def test_decisions_are_decoded_in_the_input_code_page():
@@ -200,3 +200,54 @@ def test_spreadsheet_errors_are_not_names():
     errors = ["#NUM!", "#SPILL!", "#NV", "#WERT!", "#¡VALOR!", "#VALEUR!", "#ЗНАЧ!", "#N/D", "#Н/Д", "#NAAM?", "#YOK"]
     assert matcher.dedupe(errors * 2).cluster_size.max() == 1
     assert matcher.dedupe(["#1 Plumbing", "#Hashtag"] * 2).cluster_size.min() == 2
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("iso8859-2", ["Śląskie Zakłady Mięsne", "Przedsiębiorstwo Usług Leśnych", "Spółdzielnia Związkowa"]),
+        ("euc_jp", ["株式会社山田製作所", "さくら商事株式会社", "東京電気工業有限会社"]),
+        ("koi8-r", ["Северная Звезда", "Волжский завод строительных материалов"]),
+    ],
+)
+def test_encodings_other_than_windows_code_pages_are_detected(encoding, names):
+    write_names("in.csv", names, encoding)
+    assert read_table("in.csv").frame["name"].tolist()[1:] == names
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_encoding_option_does_not_override_unicode(encoding):
+    write_names("in.csv", ["Bäckerei Müller"], encoding)
+    assert read_table("in.csv", encoding="cp1252").frame["name"][1] == "Bäckerei Müller"
+
+
+def test_appended_result_has_its_own_code_page():
+    names = ["Spółka Żółty Młyn", "Zakłady Mięsne Łuków", "Boulangerie Lefèvre", "Société Générale des Crèmes"]
+    write_names("jan.csv", names[:2], "cp1250")
+    write_names("feb.csv", names[2:], "cp1252")
+    assert run_command(["dedupe", "jan.csv", "-o", "previous.csv"]) == 0
+    assert run_command(["dedupe", "feb.csv", "--previous", "previous.csv", "--append", "-o", "out.csv"]) == 0
+    assert set(names) < set(pd.read_csv("out.csv", encoding="utf-8-sig")["name"])
+
+
+def test_index_names_an_assumed_code_page_even_when_quiet(capsys):
+    write_names("in.csv", ["Северная Звезда"] * 3, "cp1251")
+    assert run_command(["index", "in.csv", "-o", "in.index", "-q"]) == 0
+    assert "cp1251" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("output_path", ["parts/part-0.parquet", "parts/new.csv"])
+def test_output_inside_an_input_directory_is_rejected(output_path, capsys):
+    Path("parts").mkdir()
+    pd.DataFrame({"name": ["Quillon Forge"]}).to_parquet("parts/part-0.parquet")
+    assert run_command(["dedupe", "parts", "-o", output_path]) == 1
+    assert "inside the input parts" in capsys.readouterr().err
+
+
+def test_workbook_is_written_without_a_temporary_directory(monkeypatch):
+    write_names("in.csv", [], "ascii")
+    monkeypatch.setenv("TMPDIR", "missing")
+    if sys.platform != "win32":
+        with pytest.raises(matcher.MatcherError, match="temporary directory .* is missing or full"):
+            write_table(pd.DataFrame({"name": ["Quillon Forge"]}), "out.xlsx")
+    assert run_command(["dedupe", "in.csv", "-o", "out.xlsx"]) == 0

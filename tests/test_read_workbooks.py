@@ -1,7 +1,9 @@
 """Displayed codes, hidden rows and columns, merged cells and formulas, in each workbook format."""
 
+import datetime
 import struct
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -10,6 +12,7 @@ import xlwt
 
 from matcher.errors import MatcherError
 from matcher.io.readers.sheet_layout import format_padded_integer, is_zero_padded
+from matcher.io.tables.locales import find_currencies
 from matcher.read import read_table
 
 # In each format, the ids are shown as 000007, row 4 and column C are hidden, and B2:B3 is merged.
@@ -128,9 +131,10 @@ def test_codes_keep_their_zeros_and_merged_cells_their_value(workbook_path):
     }
 
 
-def test_hidden_rows_and_columns_require_a_choice(workbook_path):
-    with pytest.raises(MatcherError, match=r"1 hidden row \(from row 4\) and 1 hidden column \('note'\)"):
-        read_table(workbook_path)
+def test_hidden_rows_and_columns_are_read_and_noted(workbook_path):
+    source = read_table(workbook_path)
+    assert source.frame.shape == (3, 3)
+    assert "included 1 hidden row (from row 4) and 1 hidden column ('note')" in source.notes[-1]
     frame = read_table(workbook_path, hidden="skip").frame
     assert frame.to_dict("list") == {"id": ["000007", "000008"], "name": ["Acme", "Acme"]}
 
@@ -191,3 +195,53 @@ def test_formula_result_is_read_unless_it_is_a_placeholder(tmp_path):
     write_formula()
     with pytest.raises(MatcherError, match="no stored result"):
         read_table(tmp_path / "in.xlsx")
+
+
+@pytest.mark.parametrize(
+    "replacements",
+    [
+        {"workbook.xml": "Book22.xml", "sharedStrings.xml": "strings.xml", "styles.xml": "formats.xml"},
+        {"xl/": "", "worksheets/": ""},
+        {"name:xl/workbook": "XL/Workbook", "name:sharedStrings": "SharedStrings", "name:sheet1": "Sheet1"},
+        {"name:/": "\\"},
+        {"encoding": "utf-16"},
+    ],
+)
+def test_workbook_parts_are_found_by_their_relationships(tmp_path, replacements):
+    write_xlsx(tmp_path / "plain.xlsx")
+    with zipfile.ZipFile(tmp_path / "plain.xlsx") as plain, zipfile.ZipFile(tmp_path / "in.xlsx", "w") as archive:
+        for name in plain.namelist():
+            text = plain.read(name).decode()
+            for old, new in replacements.items():
+                name = name.replace(old.removeprefix("name:"), new)
+                text = text.replace(old, new) if name.endswith(".rels") else text
+            archive.writestr(name, text.encode(replacements.get("encoding", "utf-8")))
+    assert read_table(tmp_path / "in.xlsx").frame.equals(read_table(tmp_path / "plain.xlsx").frame)
+
+
+def test_archive_whose_member_headers_disagree_is_read(tmp_path):
+    write_xlsx(tmp_path / "in.xlsx")
+    with zipfile.ZipFile(tmp_path / "in.xlsx") as archive:
+        time_offset = archive.getinfo("xl/workbook.xml").header_offset + 10
+    data = bytearray((tmp_path / "in.xlsx").read_bytes())
+    data[time_offset] ^= 32
+    (tmp_path / "in.xlsx").write_bytes(data)
+    assert len(read_table(tmp_path / "in.xlsx").frame) == 3
+
+
+@pytest.mark.parametrize("extension", ["xlsx", "xls", "ods"])
+def test_workbook_saved_by_libreoffice(extension):
+    source = read_table(Path(__file__).parent / "data" / f"libreoffice.{extension}")
+    frame = source.frame.astype(object).astype({"Zip": str})
+    assert frame.where(frame.notna(), None).to_dict("list") == {
+        "Vendor": ["Müller GmbH", "Müller GmbH", "Quillon Forge Inc", "Harrow Mills"],
+        "Zip": ["02146", "02146", "10001", "00501"],
+        "Date": [datetime.date(2026, 1, day) for day in (5, 6, 7, 8)],
+        "Amount": [900, None, 1234.5, 1800],
+        "Note": ["bolts", "nuts", "", "twice"],
+    }
+    assert [find_currencies(label) for label in source.format_currencies["Amount"].to_pylist()[2:]] == [
+        {"USD"},
+        {"EUR"},
+    ]
+    assert "included 1 hidden row (from row 6) and 1 hidden column ('Note')" in source.notes[-1]

@@ -51,7 +51,7 @@ def test_values_survive_differing_dtypes():
     left = pd.DataFrame({"name": ["Harrow Mills"], "key": [2**60 + 1], "code": [2**60 + 3]})
     right = pd.DataFrame({"name": ["Velden Air", "Oster Bay"], "key": ["007", None]})
     result = matcher.dedupe([left, right, left.iloc[:0]])
-    assert result.key[:2].tolist() == [str(2**60 + 1), "007"] and pd.isna(result.key[2])
+    assert result.key[:2].tolist() == [2**60 + 1, "007"] and pd.isna(result.key[2])
     assert result.code[0] == 2**60 + 3
 
 
@@ -112,3 +112,9 @@ def test_command_combines_formats(tmp_path, monkeypatch, capsys):
 def test_name_column_is_inferred_beside_prefixed_attributes():
     sites = pd.DataFrame({"Location Name": ["Harrow Mills"], "Location City": ["Leeds"], "JOB_SITE_STATE": ["Ohio"]})
     assert matcher.dedupe({"erp": ERP, "sites": sites}).cluster_size.tolist() == [1, 2, 2]
+
+
+def test_append_distinguishes_the_lists_own_source_column():
+    vendors = ERP.assign(source=["web", "fair"])
+    result = matcher.dedupe(ERP[:1], id="Vendor ID", previous=matcher.dedupe(vendors, id="Vendor ID"), append=True)
+    assert result[["Vendor ID", "source"]].values.tolist() == [["2", "fair"], ["1", "web"]]

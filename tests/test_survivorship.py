@@ -122,3 +122,23 @@ def test_fill_takes_the_best_member_that_has_a_value():
     assert golden.phone.tolist() == ["222", ""] and golden.terms.tolist() == [30, pd.NA]
     assert golden.balance.tolist() == ["0", "5"] and golden.town.tolist() == ["", "York"]
     assert_frame_equal(frame, original)
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["16.03.2023 г.", "02.11.2023\u202fг.", "1 января 2024\u202fг."],
+        ["16.03.2023r.", "02.11.2023 r.", "01.01.2024 r."],
+        ["Mar 16, 2023, 9:05\u202fAM", "Mar 16, 2023, 1:00\u202fPM", "Jan 1, 2024, 1:00\u202fAM"],
+    ],
+)
+def test_keep_orders_dates_with_a_year_suffix_or_narrow_spaces(dates):
+    frame = pd.DataFrame({"name": "Quillon Forge", "changed": dates})
+    for direction, expected in (("min", dates[0]), ("max", dates[-1])):
+        assert matcher.Matches(frame, "name", keep=f"changed:{direction}").golden().changed.tolist() == [expected]
+
+
+@pytest.mark.parametrize(("name", "status"), [("Quillon Forge DO NOT USE", ""), ("Quillon Forge", "Blocked")])
+def test_fill_takes_nothing_from_a_retired_row(name, status):
+    frame = pd.DataFrame({"name": ["Quillon Forge", name], "iban": ["", "CLOSED"], "status": ["", status]})
+    assert matcher.Matches(frame, "name", fill="iban").golden().iban.tolist() == [""]

@@ -57,3 +57,18 @@ def test_every_result_equals_that_of_pandas(build_table):
 def test_polars_series_is_a_list_of_names(dtype):
     result = matcher.dedupe(pl.Series("vendor", COLUMNS["name"], dtype))
     assert result["vendor"].to_list() == COLUMNS["name"] and result["cluster_size"].to_list() == [2, 2, 1]
+
+
+def test_polars_types_that_arrow_lacks_are_restored():
+    table = pl.DataFrame(
+        {
+            "name": COLUMNS["name"],
+            "key": pl.Series([2**100, None, 1], dtype=pl.Int128),
+            "pair": pl.Series([["a", "b"], ["c", "d"], None], dtype=pl.Array(pl.String, 2)),
+            "point": pl.Series([[1, 2], [3, 4], None], dtype=pl.Array(pl.Int64, 2)),
+            "status": pl.Series(["old", "old", None], dtype=pl.Enum(["new", "old"])),
+        }
+    )
+    matches = matcher.Matches(table, "name")
+    assert matches.dedupe()[table.columns].equals(table)
+    assert matches.dedupe()[table.columns].schema == matches.golden()[table.columns].schema == table.schema

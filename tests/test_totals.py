@@ -6,7 +6,10 @@ from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import matcher
@@ -14,6 +17,7 @@ from matcher import MatcherError
 from matcher.cli import run_command
 from matcher.io.amounts import read_amounts
 from matcher.io.sources import combine_inputs
+from matcher.read import read_table
 
 FORGE = "Quillon Forge Inc"
 
@@ -26,6 +30,27 @@ def parse_amounts(values, decimal=None, **columns):
 def find_total_rows(rows, **columns):
     frame = pd.DataFrame(rows, columns=["name", "paid"]).assign(**columns)
     return np.flatnonzero(read_amounts(combine_inputs(frame, "name"), "paid", None).is_total_row).tolist()
+
+
+def build_frame(header, *lines):
+    return pd.DataFrame([line.split("|") for line in lines], columns=header.split("|"))
+
+
+def compute_totals(data, **options):
+    totals = matcher.Matches(data, "name", amount="paid", **options).totals()
+    return pa.table(totals)["total"].to_pylist()
+
+
+def save_workbook(path, rows, formats=(), merged_ranges=()):
+    workbook = openpyxl.Workbook()
+    for row in rows:
+        workbook.active.append(row)
+    for row_number, number_format in enumerate(formats, 2):
+        workbook.active.cell(row_number, 2).number_format = number_format
+    for merged_range in merged_ranges:
+        workbook.active.merge_cells(merged_range)
+    workbook.save(path)
+    return read_table(path)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +67,8 @@ def find_total_rows(rows, **columns):
         (["R$ 900,00", "R$ 1.200,00"], "900 1200"),
         (["１，２００円", "△300円"], "1200 -300"),
         (["10.00 CR", "4.00DR", "+.5", "7.", "0012", "NULL"], "-10 4 0.5 7 12 0"),
+        (["30.00 Cr", "4.00 dr.", "Cr 2.00", "Paid", "1.50 Credit"], "-30 4 -2 0 -1.5"),
+        (["12345678901234.560000000000000000"], "12345678901234.56"),
         (["$1,200", "$5"], "1200 5"),
         (["1.200 zł", "5 zł"], "1200 5"),
         (["0,125", "1,250"], "0.125 1.25"),
@@ -191,3 +218,197 @@ def test_review_does_not_ask_about_a_total_row():
     frame = pd.DataFrame({"name": ["Total Lawn Care Inc", "Wexmoor Ltd", "Total"], "amount": ["10", "5", "15"]})
     assert len(matcher.Matches(frame, "name").review(0.3)) == 1
     assert matcher.Matches(frame, "name", amount="amount").review(0.3).empty
+
+
+def test_up_to_ten_invalid_cells_are_named_across_inputs():
+    inputs = {"a": build_frame("name|paid", "A|TBD", "B|1"), "b": build_frame("name|paid", *["C|5 kg"] * 11)}
+    with pytest.raises(MatcherError, match="12 cells that are not amounts: 'TBD' on line 2 .*; and others") as error:
+        compute_totals(inputs)
+    assert str(error.value).count("'5 kg'") == 9
+
+
+def test_typed_amounts_are_exact():
+    assert compute_totals(pl.DataFrame({"name": [FORGE] * 2, "paid": [float("nan"), 19.5]})) == [Decimal("19.5")]
+    amounts = [Decimal("12345678901234.56"), Decimal(0)]
+    assert (
+        compute_totals(pa.table({"name": [FORGE] * 2, "paid": pa.array(amounts, pa.decimal128(38, 18))})) == amounts[:1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["Harrow|I1|100", "Harrow|I2|30", "Harrow|Subtotal|130", "Velden|I3|7", "Velden|Subtotal|7"], [2, 4]),
+        (["Velden|I0|7", "Harrow|I1|100", "Harrow|I2|30", "Harrow|Summe Kreditor|130"], [3]),
+        (["Harrow|Total|130", "Harrow|I1|100", "Harrow|I2|30", "Velden|I3|7"], [0]),
+        (["Velden|I0|7", "Harrow|I1|100", "Harrow|I2|30", "Harrow||130"], [3]),
+        *(
+            (["Velden|I0|7", "Harrow|I1|100.50", "Harrow|I2|29.50", f"{label}||130.01"], [3])
+            for label in ("Harrow Ergebnis", "Итог Harrow", "Harrow集計", "Total for HARROW", "Harrow - Yhteensä")
+        ),
+        (
+            ["A|1|1", "A Total||1", "B|2|2", "B Total||2", "Total||3", "C|3|4", "C Total||4", "Total||4"],
+            [1, 3, 4, 6, 7],
+        ),
+        (["Harrow|I1|50", "Harrow|I2|50", "Harrow|I3|100"], []),
+        (["Harrow|Total care|50", "Harrow|Total care|50"], []),
+        (["Harrow||50", "Harrow||50", "Harrow||100"], []),
+        (["Harrow|I1|100", "Harrow|I2|30", "Harrow|Subtotal|90"], []),
+        (["Harrow|Partial|5", "Harrow|Total|5", "Velden|Total|8", "Oster|Total|9"], []),
+        (["Harrow||100", "Velden||50", "Grand Total Fitness LLC||150"], []),
+        (["Harrow|I1|100", "Velden|I2|50", "Total For Pets|I3|150"], []),
+    ],
+)
+def test_subtotal_needs_a_sum_and_a_label_or_layout(lines, expected):
+    frame = build_frame("name|invoice|paid", *lines)
+    assert np.flatnonzero(read_amounts(combine_inputs(frame, "name"), "paid").is_total_row).tolist() == expected
+
+
+def test_inserted_subtotals_never_change_a_total():
+    generator = np.random.default_rng(5)
+    rows, expected = [], []
+    for name in (f"Vendor {number}" for number in range(200)):
+        cents = generator.integers(1, 10**6, generator.integers(2, 6))
+        rows += [(name, f"I{len(rows) + index}", value / 100) for index, value in enumerate(cents)]
+        label = [(f"{name} Total", ""), (name, "Subtotal"), (f"Summe {name}", "")][generator.integers(3)]
+        expected.append(len(rows))
+        rows.append((*label, (cents.sum() + generator.integers(-1, 2)) / 100))
+    frame = pd.DataFrame(rows, columns=["name", "invoice", "paid"])
+    assert np.flatnonzero(read_amounts(combine_inputs(frame, "name"), "paid").is_total_row).tolist() == expected
+
+
+@pytest.mark.parametrize("amount", [900, "$900.00"])
+def test_merged_amount_is_counted_once(tmp_path, amount):
+    rows = [["name", "paid", "vendor id", "item"], [FORGE, amount, 7, "bolts"], [None, None, None, "nuts"], ["Tools"]]
+    source = save_workbook(tmp_path / "in.xlsx", rows, merged_ranges=["A2:A3", "B2:B3", "C2:C3", "A4:B4"])
+    assert compute_totals(source.frame) == [900] and source.frame["vendor id"].tolist()[:2] == [7, 7]
+
+
+@pytest.mark.parametrize("values", [["USD", "JPY"], ["usd", "jpy"], ["$", "€"], ["US Dollar", "Euro"], ["kr", "zł"]])
+def test_currency_column_is_recognized_by_its_values(values):
+    frame = pd.DataFrame({"name": FORGE, "paid": [100, 5000], "x": values})
+    with pytest.raises(MatcherError, match="mixes currencies.*`by='x'`.*`currency='none'`"):
+        compute_totals(frame)
+    assert compute_totals(frame, currency="none") == compute_totals(frame.assign(y="EUR"), currency="y") == [5100]
+    assert sorted(compute_totals(frame, by="x")) == [100, 5000]
+
+
+def test_other_codes_are_not_currencies():
+    frame = pd.DataFrame({"name": FORGE, "paid": [1, 2, 3, 4], "unit": ["CUP", "PEN", "BOX", "KG"]})
+    assert compute_totals(frame.assign(buyer=["Bob", "Ron"] * 2, document="USD", ledger="EUR")) == [10]
+    for column in (["1", "1", "1", "2"], ["", "", "", "JPY"]):
+        with pytest.raises(MatcherError, match="mixes currencies"):
+            compute_totals(frame.assign(x=column), currency="x")
+
+
+def test_currencies_of_inputs_and_of_cell_formats(tmp_path):
+    dollars = build_frame("name|paid", f"{FORGE}|$100.00")
+    with pytest.raises(MatcherError, match="mixes currencies"):
+        compute_totals([dollars, build_frame("name|paid|x", f"{FORGE}|500|JPY")])
+    rows = [["name", "paid"], [FORGE, 100], [FORGE, 5]]
+    for formats in (['"$"#,##0.00', "[$¥-411]#,##0"], [r'#,##0.00\ "€"', "_-£* #,##0_-"]):
+        source = save_workbook(tmp_path / "in.xlsx", rows, formats)
+        with pytest.raises(MatcherError, match="the format .* on line 2 of in.xlsx, and the format .* on line 3"):
+            compute_totals(source)
+        assert compute_totals(source, currency="none") == [105]
+    euros = save_workbook(tmp_path / "in.xlsx", rows, ['0.00 "€"', "[$EUR] 0"])
+    assert compute_totals(euros) == [105]
+    with pytest.raises(MatcherError, match="mixes currencies"):
+        compute_totals([euros, dollars])
+
+
+@pytest.mark.parametrize(
+    ("heading", "values", "amounts", "expected"),
+    [
+        ("Debit/credit", ["Debit", "Credit"], [100, 40], 60),
+        ("SHKZG", ["S", "H"], [100, 40], 60),
+        ("D/C", ["D", "C"], [100, -40], 60),
+        ("Type", ["DR", "CR"], [-100, 40], -60),
+        ("Type", ["Invoice", "Credit Note"], [100, 40], 60),
+        ("Card type", ["Debit", "Credit"], [100, 40], 140),
+        ("Grade", ["D", "C"], [100, 40], 140),
+        ("Terms", ["Cash", "Credit"], [100, 40], 140),
+    ],
+)
+def test_debit_and_credit_column_gives_the_sign(heading, values, amounts, expected):
+    assert compute_totals(pd.DataFrame({"name": FORGE, "paid": amounts, heading: values})) == [expected]
+
+
+def test_letters_that_may_be_a_sign_are_rejected():
+    frame = pd.DataFrame({"name": FORGE, "paid": [100, 40], "flag": ["D", "C"]})
+    with pytest.raises(MatcherError, match="may have its sign in the column 'flag'"):
+        compute_totals(frame)
+    assert [compute_totals(frame, rename={"flag": name}) for name in ("Debit/Credit", "Category")] == [[60], [140]]
+
+
+def test_negative_spending_ranks_by_magnitude():
+    frame = build_frame("name|paid", f"{FORGE}|-3", "Harrow Mills|-9400", "Velden Air|-80", "Talmora|20000")
+    matches = matcher.Matches(frame, amount="paid", groups=True)
+    assert matches.totals().total.tolist() == [-9400, -80, -3, 20000]
+    assert matches.summary()["amounts"]["largest_groups"][0]["total"] == "-9400"
+
+
+def test_totals_by_columns():
+    lines = [f"{FORGE}|1|USD|Jan", f"{FORGE.upper()}|2|USD|Feb", "Velden Air|9|USD|Jan", f"{FORGE}|500|JPY|Jan"]
+    frame = build_frame("name|paid|currency|month", *lines)
+    parents = pd.DataFrame({"name": ["Velden Air"], "parent": [FORGE]})
+    matches = matcher.Matches(frame, "name", amount="paid", by=["Month", "currency"], parents=parents)
+    assert matches.totals()[["month", "currency", "total", "group_total"]].values.tolist() == [
+        ["Jan", "JPY", 500, 500],
+        ["Jan", "USD", 9, 10],
+        ["Feb", "USD", 2, 2],
+        ["Jan", "USD", 1, 10],
+    ]
+    yen, dollars = matches.summary()["amounts"]["currencies"]
+    assert (yen["total"], dollars["total"], dollars["largest_groups"][0]["total"]) == ("500", "12", "12")
+    assert [(company["rows"], company["total"]) for company in dollars["largest"]] == [(1, "9"), (2, "3")]
+    with pytest.raises(MatcherError, match="mixes currencies"):
+        compute_totals(frame, by="month")
+    with pytest.raises(MatcherError, match="`by` applies to totals"):
+        matcher.Matches(frame, "name", by="month")
+
+
+def test_repeated_rows_need_a_choice():
+    january = build_frame("name|invoice|date|paid", f"{FORGE}|1|2026-01-05|100", *[f"{FORGE}|02|2026-01-31|30.00"] * 2)
+    february = pd.DataFrame({"name": FORGE, "invoice": [2, 2, 2, 3], "date": pd.Timestamp("2026-01-31"), "paid": 30.0})
+    inputs = {"jan": january, "feb": february.assign(batch="B")}
+    with pytest.raises(MatcherError, match="2 rows would be counted twice: .* line 2 .*'feb' repeats line 3 .*'jan'"):
+        compute_totals(inputs)
+    assert [compute_totals(inputs, repeated_rows=choice) for choice in ("drop", "keep")] == [[220], [280]]
+    assert compute_totals([january[["name", "paid"]], february]) == [280]
+
+
+def test_appending_a_month_again(tmp_path):
+    months = {month: build_frame("name|invoice|paid", f"{FORGE}|{month}|10") for month in ("jan", "feb")}
+    options = {"previous": matcher.dedupe(months, amount="paid"), "append": True}
+    with pytest.raises(MatcherError, match="`repeated_rows='drop'`"):
+        compute_totals({"feb": months["feb"]}, **options)
+    assert len(matcher.dedupe({"feb": months["feb"]}, amount="paid", repeated_rows="drop", **options)) == 2
+    assert compute_totals({"feb": months["feb"]}, id="invoice", **options) == [20]
+
+
+@pytest.mark.parametrize(
+    ("paths", "previous_path"),
+    [
+        (["de.csv", "us.xlsx"], "previous.csv"),
+        (["us.xlsx", "de.csv"], "previous.csv"),
+        (["us.xlsx"], "previous.csv"),
+        (["de.csv", "us.xlsx"], "previous.xlsx"),
+        (["de.csv", "us.xlsx"], "previous.parquet"),
+    ],
+)
+def test_three_decimals_survive_an_append(tmp_path, monkeypatch, paths, previous_path):
+    monkeypatch.chdir(tmp_path)
+    save_workbook("us.xlsx", [["name", "paid"], [FORGE, 1.125]])
+    Path("de.csv").write_text("name;paid\nHarrow Mills;5,50\n")
+    Path("new.csv").write_text("name,paid\nVelden Air,7\n")
+    options = ["--amount", "paid", "--decimal", ",", "--totals", "totals.parquet", "-q"]
+    assert run_command(["dedupe", *paths, *options, "-o", previous_path]) == 0
+    assert run_command(["dedupe", "new.csv", *options, "--previous", previous_path, "--append", "-o", "out.csv"]) == 0
+    assert str(pd.read_parquet("totals.parquet").total.iloc[-1]) == "1.125"
+
+
+def test_stacked_numbers_stay_numbers():
+    frames = [pd.DataFrame({"name": [FORGE], "paid": [value]}) for value in (100, 1.5, "2,50")]
+    assert matcher.dedupe(frames[:2]).paid.dtype.kind == "f"
+    assert matcher.dedupe(frames).paid.tolist() == [100, 1.5, "2,50"]

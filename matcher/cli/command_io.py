@@ -2,6 +2,8 @@
 
 import json
 import logging
+import os
+import tempfile
 import time
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
@@ -24,11 +26,11 @@ from matcher.errors import Diagnostic, MatcherError
 from matcher.io.input_table import DECISION_COLUMNS, PARENT_COLUMNS, PREVIOUS_COLUMNS
 from matcher.io.readers.source import merge_dialects
 from matcher.io.tables.column_lookup import find_name_column, normalize_column_name
-from matcher.io.writers.table import resolve_dialect
+from matcher.io.writers.table import pad_ambiguous_amounts, resolve_dialect
 from matcher.read import Dialect, Source, read_table
 from matcher.write import OutputTransaction, validate_output_path, validate_table_output, write_table, write_text
 
-_INPUT_OPTIONS = ("file", "reference", "among", "rules", "model", "previous", "parents")
+_INPUT_OPTIONS = ("file", "reference", "among", "rules", "model", "previous", "parents", "aliases", "judgments")
 _TABLE_OUTPUT_OPTIONS = ("output", "review", "golden", "changes", "totals", "synonyms")
 _TEXT_OUTPUT_OPTIONS = ("report", "summary")
 _STANDARD_STREAM = "-"
@@ -48,6 +50,8 @@ class CommandIO:
         self._review: pd.DataFrame | None = None
         self._output_paths = self._get_paths((*_TABLE_OUTPUT_OPTIONS, *_TEXT_OUTPUT_OPTIONS))
         self._validate_paths(is_output_text)
+        if any(path.lower().endswith(".xlsx") for path in self._output_paths.values()):
+            os.environ["TMPDIR"] = tempfile.gettempdir()  # Unlike the xlsx writer, Python skips an unusable directory.
         if options.get("quiet"):
             disable_status_warnings()
 
@@ -86,18 +90,25 @@ class CommandIO:
 
     def read_previous(self) -> Source | None:
         path = self.options["previous"]
-        return None if path is None else self._read_auxiliary(path, PREVIOUS_COLUMNS, PREVIOUS_PREFIX)
+        if path is None or not self.options.get("append"):
+            return self.read_auxiliary("previous", PREVIOUS_COLUMNS, PREVIOUS_PREFIX)
+        # Its rows are written to the result, so it has its own code page, like any other input.
+        self._sources.append(self._read_file(path, PREVIOUS_COLUMNS, PREVIOUS_PREFIX))
+        return self._sources[-1]
 
     def read_parents(self) -> Source | None:
-        path = self.options["parents"]
-        return None if path is None else self._read_auxiliary(path, PARENT_COLUMNS, PARENTS_PREFIX)
+        return self.read_auxiliary("parents", PARENT_COLUMNS, PARENTS_PREFIX)
 
-    def _read_auxiliary(self, path: str, columns_hint: Iterable[str], prefix: str) -> Source:
+    def read_auxiliary(self, option: str, columns_hint: Iterable[str | None], prefix: str) -> Source | None:
+        """Read the file of `option`, if it was given, with the reader options that start with `prefix`."""
+        path = self.options[option]
+        return None if path is None else self._read_auxiliary(path, columns_hint, prefix)
+
+    def _read_auxiliary(self, path: str, columns_hint: Iterable[str | None], prefix: str) -> Source:
         """Read a file that refers to the input's rows. Its names must decode alike, even in the wrong code page."""
         dialect = self._get_dialect()
         code_page = dialect.code_page or dialect.encoding
-        # A reviewer's filter hides rows whose decisions still apply.
-        source = self._read_file(path, columns_hint, prefix, hidden="include", code_page_hint=code_page)
+        source = self._read_file(path, columns_hint, prefix, code_page_hint=code_page)
         if source.dialect.code_page not in (None, code_page):
             self._log_encoding_warning(source)
         return source
@@ -111,8 +122,6 @@ class CommandIO:
             raise MatcherError(add_parameter_prefix(error.message, prefix)) from error
         if source.encoding_warning:
             source = replace(source, encoding_warning=add_parameter_prefix(source.encoding_warning, prefix))
-        if source.dialect.code_page is None:  # Only some of its lines are in a code page, so they are transcoded.
-            self._log_encoding_warning(source)
         self._stage_seconds["read"] += time.perf_counter() - start_time
         return source
 
@@ -124,7 +133,7 @@ class CommandIO:
             self._warnings.append(source.encoding_warning)
             logging.getLogger("matcher.review").warning(source.encoding_warning)
 
-    def _warn_about_transcoding(self) -> None:
+    def warn_about_transcoding(self) -> None:
         """Name each code page that was assumed for an input whose text is written in another encoding."""
         for source in self._sources:
             self._log_encoding_warning(source)
@@ -167,12 +176,14 @@ class CommandIO:
         else:
             dialect = resolve_dialect(content, path, self._get_dialect())
             exact = self.options["exact"]
+            if option == "output" and self.options.get("amount") is not None:
+                content = pad_ambiguous_amounts(content, self.options["amount"], path, dialect)
             self.notes += write_table(content, path, dialect=dialect, exact=exact, transaction=self._transaction)
             is_transcoded = dialect.code_page is None
             if option == "review":
                 self._review = content
         if is_transcoded:
-            self._warn_about_transcoding()
+            self.warn_about_transcoding()
         self._stage_seconds["write"] += time.perf_counter() - start_time
 
     def write_summary(self, summary: dict[str, Any]) -> None:

@@ -84,6 +84,7 @@ def open_reference(
     if queries is None:
         name = find_name_column(frame, name)
         command_io.report_name_column(frame, name)
+        command_io.warn_about_transcoding()  # An index and a service hold Unicode text.
     else:
         name, id_column = find_reference_columns(frame, options["name"], name, id_column)
         if name != queries[1] and options["ref_name"] is None and frame.shape[1] > 1:

@@ -1,6 +1,5 @@
 """Prevent a command from overwriting a file that contains review decisions."""
 
-import io
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -46,7 +45,9 @@ def validate_no_decisions(
         return
     with file.open("rb") as stream:
         prefix = stream.read(_PREFIX_BYTES)
-    if not is_review and (file.suffix.lower() in _NON_TABLE_EXTENSIONS or not _can_contain_decisions(prefix)):
+    is_json_table = file.suffix.lower() == ".json" and b'"decision"' in prefix
+    is_table = is_json_table or file.suffix.lower() not in _NON_TABLE_EXTENSIONS
+    if not is_review and not (is_table and _can_contain_decisions(prefix)):
         return
     try:
         tables = list(_read_tables(file, prefix, is_review))
@@ -88,7 +89,7 @@ def _read_tables(file: Path, prefix: bytes, is_review: bool) -> Iterator[Columns
             if any(is_review or to_snake_case(value) in _HEADER_HINT for row in rows for value in row.values)
         ]
     for sheet_name in sheet_names:
-        yield _to_columns(read_table(file, sheet=sheet_name, hidden="include", columns_hint=_HEADER_HINT).frame)
+        yield _to_columns(read_table(file, sheet=sheet_name, columns_hint=_HEADER_HINT).frame)
 
 
 def _to_columns(frame: pd.DataFrame) -> Columns:
@@ -115,10 +116,9 @@ def _has_values(strings: pa.Array) -> bool:
 def _is_saved_by_other_program(file: Path, prefix: bytes) -> bool:
     """Return whether another program saved the file. Unlike spreadsheets, our CSV writer quotes every column name."""
     if prefix.startswith(WORKBOOK_SIGNATURES):
-        from python_calamine import CalamineWorkbook
+        from matcher.io.readers.excel import read_app_version
 
-        with CalamineWorkbook.from_filelike(io.BytesIO(file.read_bytes())) as workbook:
-            return workbook.workbook_properties.app_version != _WRITER_APP_VERSION
+        return read_app_version(file.read_bytes()) != _WRITER_APP_VERSION
     return not prefix.startswith((PARQUET_SIGNATURE, GZIP_SIGNATURE)) and b'"merged"' not in prefix.replace(b"\0", b"")
 
 

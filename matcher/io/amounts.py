@@ -1,35 +1,54 @@
-"""Read the `amount` column of each input exactly, and mark the rows that are not a company's."""
+"""Read the `amount` column exactly: each row's signed value and currency, and whether it totals other rows.
+
+Each input is parsed by itself, since it has its own decimal mark and its own subtotals. Whatever could make a sum wrong
+is refused, with its cells and the remedy.
+"""
 
 import numbers
 import re
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from babel.numbers import list_currencies
 
 from matcher.errors import MatcherError, Parameter
+from matcher.io.currencies import Currencies, assign_currencies
 from matcher.io.input_table import InputTable
 from matcher.io.sources import CombinedInput
-from matcher.io.tables.column_lookup import normalize_column_name
-from matcher.io.tables.conversion import to_strings
+from matcher.io.tables.column_lookup import find_column, normalize_column_name, to_column_key
+from matcher.io.tables.conversion import NON_TEXT_DTYPE_KINDS, format_with_arrow, to_strings
 from matcher.io.tables.locales import find_currencies
 from matcher.io.tables.numbers import PRECISION, InvalidNumberError, NumberColumn
 from matcher.io.tables.total_rows import mark_total_rows
-from matcher.runtime.arrays import BoolArray, IntArray
+from matcher.runtime.arrays import BoolArray, Float64Array, IntArray, combine_chunks, to_bool_mask
 
-_CURRENCY_COLUMN_PATTERN = re.compile(
-    r"(currency|curr?|ccy|crcy)( ?code)?|waers|währung|devise|moneda|moeda|valuta|waluta"
-)
-_CONVERTED_WORDS = frozenset(["local", "base", "home", "reporting", "functional", "lc", "lcy", "dmbtr"])
 _THREE_DECIMAL_CURRENCIES = frozenset(["BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND"])
 _DECIMAL_POINT_CURRENCIES = frozenset(["USD", "GBP"])  # $1.299 is a unit price, or else pesos
-_MAX_QUOTED_LENGTH = 40
+_MAX_PADDED_SCALE = 3  # as many decimals as any currency has; trailing zeros beyond them are dropped
+_MAX_LISTED_CELLS = 10
+_CATEGORY_SAMPLE_SIZE = 2000
+_MAX_CATEGORY_COUNT = 200  # in the sample; there are about 180 currencies
+
+_DEBIT_CREDIT_PAIRS = (
+    "d/c d/k s/h dr/cr db/cr dbit/crdt debit/credit debet/credit debet/kredit débit/crédit débito/crédito soll/haben "
+    "debe/haber cargo/abono dare/avere af/bij wn/ma дебет/кредит дт/кт 借方/貸方 借方/贷方 借/贷 차변/대변 +/- "
+    "invoice/creditnote invoice/creditmemo rechnung/gutschrift facture/avoir"
+)
+_DEBIT_WORDS, _CREDIT_WORDS = map(
+    frozenset, zip(*(pair.split("/") for pair in _DEBIT_CREDIT_PAIRS.split()), strict=True)
+)
+# SHKZG is SAP's name, and CdtDbtInd that of ISO 20022.
+_SIGN_HEADING_PATTERN = re.compile(
+    r"d[eé]b.*cr[eé]d|cr[eé]d.*d[eé]b|soll.*haben|^(dc|cd|drcr|crdr|sh|shkz|cdtdbt|sign|sens)(?!\w{10})"
+)
+_OTHER_HEADING_PATTERN = re.compile("card|method|tender|funding|payment(type|mode)|grade|class|rating|categor")
 
 
 @dataclass(frozen=True)
@@ -37,144 +56,259 @@ class Amounts:
     """The amount of each row of the combined input.
 
     Attributes:
-        decimals: The exact amounts. A blank is zero.
-        currency: The currency as the input writes it, or "".
-        is_total_row: Whether the row is a total or a subtotal of other rows.
+        decimals: The exact amounts. A blank is zero, and a credit is negative.
+        is_total_row: Whether the row is a total or a subtotal of other rows, or repeats the header.
+        by_columns: The columns by which totals are split.
+        by_codes: For each row, the rank of its combination of values in `by_columns`.
+        currencies: The currency of each of `by_codes`.
+        notes: The inferences that were made.
     """
 
     column_name: Hashable
     decimals: pa.Array
-    currency: str
     is_total_row: BoolArray
+    by_columns: Mapping[Hashable, "pd.Series[Any]"]
+    by_codes: IntArray
+    currencies: Currencies
+    notes: Sequence[str]
+
+    @cached_property
+    def floats(self) -> Float64Array:
+        return _to_floats(self.decimals)
+
+    @cached_property
+    def sign(self) -> int:
+        """-1 if spending is written as negative amounts, as most amounts then are, and else 1."""
+        return _find_usual_sign(self.floats[~self.is_total_row])
+
+    @property
+    def currency_codes(self) -> IntArray:
+        """For each row, the index of its currency in `currencies.labels`."""
+        return self.currencies.code_of_group[self.by_codes]
 
     def sum_rows(self, is_selected: BoolArray) -> Decimal:
         total: Decimal = pc.sum(self.decimals.filter(is_selected), min_count=0).as_py()
         return total
 
+    def compute_weights(self, is_named: BoolArray) -> Float64Array:
+        """Return each row's spending, for ranking: 0 if no total includes it, and a share if currencies differ."""
+        weights = np.where(is_named & ~self.is_total_row, self.sign * self.floats, 0.0)
+        if len(self.currencies.labels) > 1:
+            weights /= np.maximum(np.bincount(self.currency_codes, np.abs(weights)).round(), 1)[self.currency_codes]
+        return weights
 
-class _Cell(NamedTuple):
-    table: InputTable
-    column_name: Hashable
-    row_index: int
-
-    def __str__(self) -> str:
-        text = to_strings(self.table.frame[self.column_name].iloc[[self.row_index]])[0].as_py()
-        return (
-            f"{text[:_MAX_QUOTED_LENGTH]!r} on line {self.table.get_line_number(self.row_index)} of {self.table.title}"
+    def take_rows(self, rows: IntArray) -> "Amounts":
+        return replace(
+            self,
+            decimals=self.decimals.take(rows),
+            is_total_row=self.is_total_row[rows],
+            by_columns={name: column.take(rows) for name, column in self.by_columns.items()},
+            by_codes=self.by_codes[rows],
         )
 
 
-def read_amounts(inputs: CombinedInput, amount: Hashable, decimal_mark: str | None) -> Amounts:
-    """Parse the column `amount`. Each input has its own decimal mark, and all must have the same currency.
-
-    Args:
-        decimal_mark: Used for an input whose values fit both "." and ",".
+def read_amounts(
+    inputs: CombinedInput,
+    amount: Hashable,
+    decimal_mark: str | None = None,
+    by: Sequence[Hashable] = (),
+    currency: Hashable | None = None,
+) -> Amounts:
+    """Parse the column `amount`. The arguments are the options of the same names.
 
     Raises:
-        MatcherError: A value is not an amount, the decimal mark is ambiguous, or there are several currencies.
+        MatcherError: A value is not an amount, the decimal mark or the sign is ambiguous, or a total would mix
+            currencies.
     """
+    frame = inputs.frame
     column_name = inputs.require_column(amount, "amount")
-    parts = []
-    is_total_row = np.zeros(len(inputs.frame), bool)
-    currency_cells: dict[str, _Cell] = {}
+    by_names = list(dict.fromkeys(find_column(frame, name, "by") for name in by))
+    currency_column = None if currency is None or currency == "none" else find_column(frame, currency, "currency")
+    texts = {
+        name: pc.utf8_trim_whitespace(format_with_arrow(column))
+        for name, column in frame.items()
+        if name != column_name and name != inputs.source_column
+    }
+    categories = {
+        name: values.dictionary_encode()
+        for name, values in texts.items()
+        if name == currency_column or (name != inputs.name_column and _is_categorical(frame[name], values))
+    }
     try:
-        for table, rows in _split_inputs(inputs):
-            decimals, cells = _parse_column(table, column_name, decimal_mark)
-            currency_cells = _find_currency_column_cells(table, column_name) | cells | currency_cells
-            parts.append((decimals, rows))
-            is_total_row[rows] = mark_total_rows(table.frame, inputs.name_column, decimals)
-        _validate_one_currency(currency_cells, column_name)
+        decimals, units, is_heading = _parse_inputs(inputs, column_name, decimal_mark)
+        sign_column, is_debit, is_credit = _find_sign_column(categories, is_heading, by_names)
+        floats = _to_floats(decimals)
+        is_negated = np.zeros(len(frame), bool)
+        is_total_row = is_heading.copy()
+        for _, rows in inputs.parts:
+            values = floats[rows]
+            # Credits that already have the opposite sign of the debits are left as they are.
+            if _find_usual_sign(values[is_credit[rows]]) == _find_usual_sign(values[is_debit[rows]]):
+                is_negated[rows] = is_credit[rows]
+            part_texts = texts if len(rows) == len(frame) else {name: text.take(rows) for name, text in texts.items()}
+            signed_values = (
+                [values, np.where(is_negated[rows], -values, values)] if is_negated[rows].any() else [values]
+            )
+            for amounts in signed_values:  # An export's subtotal may or may not subtract the credits.
+                is_total_row[rows] |= mark_total_rows(part_texts, inputs.name_column, amounts)
+        notes = []
+        if is_negated.any():
+            decimals = pc.if_else(is_negated, pc.negate(decimals), decimals)
+            notes.append(f"Subtracted the rows that the column {sign_column!r} marks as credits.")
+        by_columns = {name: _clean_by_column(frame[name]) for name in by_names}
+        by_codes = np.zeros(len(frame), np.int64)
+        for column in by_columns.values():
+            codes, distinct_values = pd.factorize(column, sort=True, use_na_sentinel=False)
+            by_codes = pd.factorize(by_codes * len(distinct_values) + codes, sort=True)[0]
+        is_counted = ~is_total_row & (floats != 0)
+        currencies = assign_currencies(
+            inputs, column_name, units, categories, currency_column or currency, by_codes, is_counted
+        )
     except MatcherError as error:
         raise MatcherError("The ", Parameter("amount"), f" column {column_name!r} ", error.message) from None
-    return Amounts(column_name, _merge_parts(parts).fill_null(0), min(currency_cells, default=""), is_total_row)
+    return Amounts(column_name, decimals, is_total_row, by_columns, by_codes, currencies, notes)
 
 
-def _split_inputs(inputs: CombinedInput) -> Iterator[tuple[InputTable, IntArray]]:
-    """Yield each non-empty input and its rows in `inputs.frame`. A previous result is split into its sources."""
-    start = 0
-    for table in inputs.tables:
-        if inputs.source_column is not None and inputs.source_column in table.frame.columns:
-            for source, rows in table.frame.groupby(inputs.source_column, dropna=False).indices.items():
-                yield (
-                    InputTable(table.frame.take(np.asarray(rows)), f"the source {source!r} in {table.title}"),
-                    start + np.asarray(rows),
-                )
-        elif len(table.frame):
-            yield table, np.arange(start, start + len(table.frame))
-        start += len(table.frame)
+def _to_floats(decimals: pa.Array) -> Float64Array:
+    return np.asarray(decimals.cast(pa.float64()), np.float64)
 
 
-def _merge_parts(parts: Sequence[tuple[pa.Array, IntArray]]) -> pa.Array:
-    """Combine decimals, each given with its row indices, in row order and at the largest scale."""
-    decimal_type = pa.decimal128(PRECISION, max((decimals.type.scale for decimals, _ in parts), default=0))
-    merged = pa.concat_arrays([pa.array([], decimal_type), *(decimals.cast(decimal_type) for decimals, _ in parts)])
-    return merged.take(np.argsort(np.concatenate([np.zeros(0, np.int64), *(rows for _, rows in parts)]), kind="stable"))
+def _find_usual_sign(values: Float64Array) -> int:
+    return -1 if (np.sign(values).sum() or values.sum()) < 0 else 1
 
 
-def _mark_typed_numbers(column: "pd.Series[Any]") -> BoolArray:
-    """Mark the values that are stored as numbers, whose decimal mark is a point. A workbook mixes them with text."""
-    if column.dtype == object:
-        return np.fromiter((isinstance(value, numbers.Number) for value in column), bool, len(column))
-    dtype = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
-    return np.full(len(column), pd.api.types.is_numeric_dtype(dtype))
+def _clean_by_column(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    if column.dtype.kind in NON_TEXT_DTYPE_KINDS:
+        return column
+    return pc.utf8_trim_whitespace(to_strings(column)).to_pandas()
 
 
-def _format_values(column: "pd.Series[Any]") -> pa.Array:
-    if column.dtype.kind == "f":  # `to_strings` would format each float in Python.
-        return (
-            pa.chunked_array([pa.array(column, from_pandas=True)])
-            .combine_chunks()
-            .cast(pa.large_string())
-            .fill_null("")
+def _is_categorical(column: "pd.Series[Any]", values: pa.Array) -> bool:
+    sample = values.take(np.arange(0, len(values), len(values) // _CATEGORY_SAMPLE_SIZE + 1))
+    return (
+        column.ndim == 1
+        and column.dtype.kind not in NON_TEXT_DTYPE_KINDS
+        and len(sample.unique()) <= _MAX_CATEGORY_COUNT
+    )
+
+
+def _find_sign_column(
+    categories: Mapping[Hashable, pa.DictionaryArray], is_heading: BoolArray, by_names: Collection[Hashable]
+) -> tuple[Hashable, BoolArray, BoolArray]:
+    """Return the column whose values are mostly debit and credit, or None, and the rows with each."""
+    for name, column in categories.items():
+        words = [re.sub(r"[\s._]", "", normalize_column_name(value)) for value in column.dictionary.to_pylist()]
+        if _CREDIT_WORDS.isdisjoint(words):
+            continue
+        is_debit, is_credit, is_blank = (
+            np.array([word in vocabulary for word in words])[column.indices.to_numpy()]
+            for vocabulary in (_DEBIT_WORDS, _CREDIT_WORDS, ("",))
         )
-    return to_strings(column)
+        if 2 * np.count_nonzero(is_debit | is_credit) <= np.count_nonzero(~is_blank & ~is_heading):
+            continue
+        heading = re.sub(r"[\W_]", "", normalize_column_name(name))
+        if _SIGN_HEADING_PATTERN.search(heading) and not _OTHER_HEADING_PATTERN.search(heading):
+            return name, is_debit, is_credit
+        # Debit and credit are also kinds of card, and C and D are also grades.
+        if _OTHER_HEADING_PATTERN.search(heading) or not is_debit.any():
+            continue
+        if max(map(len, (_DEBIT_WORDS | _CREDIT_WORDS).intersection(words))) > 1 or "+" in words:
+            return name, is_debit, is_credit
+        if (is_debit | is_credit | is_blank | is_heading).all() and name not in by_names:
+            raise MatcherError(
+                f"may have its sign in the column {name!r}. To subtract the credits, use ",
+                Parameter("rename"),
+                " to name that column 'Debit/Credit'; if it is no sign, name it 'Category'.",
+            )
+    return None, np.zeros(len(is_heading), bool), np.zeros(len(is_heading), bool)
 
 
-def _parse_column(
-    table: InputTable, column_name: Hashable, decimal_mark: str | None
-) -> tuple[pa.Array, dict[str, _Cell]]:
-    """Return the amounts of one input, and the first cell with each currency."""
-    column = table.frame[column_name]
-    if isinstance(column, pd.DataFrame):
-        raise MatcherError(f"occurs twice in {table.title}.")
-    strings = _format_values(column)
-    is_typed = _mark_typed_numbers(column)
-    parts = []
-    currency_cells: dict[str, _Cell] = {}
-    for rows, mark in ((np.flatnonzero(is_typed), "."), (np.flatnonzero(~is_typed), decimal_mark)):
-        decimals, cells = _parse_rows(table, column_name, strings.take(rows), rows, mark)
-        parts.append((decimals, rows))
-        currency_cells |= cells
-    return _merge_parts(parts), currency_cells
+def _parse_inputs(
+    inputs: CombinedInput, column_name: Hashable, decimal_mark: str | None
+) -> tuple[pa.Array, pa.Array, BoolArray]:
+    """Return for each row its amount, the currency that is written in its cell or null, and whether it is a heading."""
+    is_heading = np.zeros(len(inputs.frame), bool)
+    decimal_parts, unit_parts, row_parts = [], [], []
+    invalid_rows: list[int] = []
+    for table, part_rows in inputs.parts:
+        column = table.frame[column_name]
+        if isinstance(column, pd.DataFrame):
+            raise MatcherError(f"occurs twice in {table.title}.")
+        strings = format_with_arrow(column)
+        is_heading[part_rows] = _mark_headings(table, strings, inputs.name_column, [column_name, *inputs.old_names])
+        strings = pc.if_else(is_heading[part_rows], "", strings) if is_heading[part_rows].any() else strings
+        for indices, mark in _split_typed_numbers(column, decimal_mark):
+            rows = part_rows[indices]
+            try:
+                parsed = NumberColumn(strings.take(indices), find_currencies)
+                if parsed.ambiguous_row is not None and mark is None:
+                    mark = _infer_decimal_mark(
+                        parsed, table, inputs.describe_cell(column_name, rows[parsed.ambiguous_row])
+                    )
+                decimal_parts.append(
+                    parsed.to_decimals(mark if mark in parsed.decimal_marks else parsed.decimal_marks[0])
+                )
+            except InvalidNumberError as error:
+                if error.is_mixed:
+                    cells = ", and ".join(inputs.describe_cell(column_name, row) for row in rows[error.row_indices])
+                    raise MatcherError(f"mixes decimal marks: {cells}.") from None
+                invalid_rows += rows[error.row_indices].tolist()
+                continue
+            unit_parts.append(parsed.list_units())
+            row_parts.append(rows)
+    if invalid_rows:
+        cells = "; ".join(inputs.describe_cell(column_name, row) for row in sorted(invalid_rows)[:_MAX_LISTED_CELLS])
+        if len(invalid_rows) == 1:
+            raise MatcherError(f"contains {cells}, which is not an amount; correct or clear it.")
+        suffix = "; and others" if len(invalid_rows) > _MAX_LISTED_CELLS else ""
+        raise MatcherError(
+            f"has {len(invalid_rows):,} cells that are not amounts: {cells}{suffix}. Correct or clear them."
+        )
+    order = np.argsort(np.concatenate([np.zeros(0, np.int64), *row_parts]), kind="stable")
+    units = combine_chunks(pa.chunked_array(unit_parts, pa.large_string()))
+    return _concatenate_decimals(decimal_parts).take(order).fill_null(0), units.take(order), is_heading
 
 
-def _parse_rows(
-    table: InputTable, column_name: Hashable, strings: pa.Array, rows: IntArray, decimal_mark: str | None
-) -> tuple[pa.Array, dict[str, _Cell]]:
-    def get_cell(index: int) -> _Cell:
-        return _Cell(table, column_name, int(rows[index]))
-
-    try:
-        column = NumberColumn(strings)
-        for unit, index in column.units.items():
-            if not find_currencies(unit):
-                raise InvalidNumberError(index)
-        mark = column.decimal_marks[0]
-        if column.ambiguous_row is not None:
-            mark = decimal_mark or _infer_decimal_mark(column, get_cell(column.ambiguous_row))
-        return column.to_decimals(mark), {unit: get_cell(index) for unit, index in column.units.items()}
-    except InvalidNumberError as error:
-        if error.other_row_index is None:
-            raise MatcherError(f"contains {get_cell(error.row_index)}, which is not an amount.") from None
-        cells = f"{get_cell(error.other_row_index)}, and {get_cell(error.row_index)}"
-        raise MatcherError(f"mixes decimal marks: {cells}.") from None
+def _mark_headings(
+    table: InputTable, strings: pa.Array, name_column: Hashable, amount_names: Collection[Hashable]
+) -> BoolArray:
+    """Mark the rows that repeat the header, and the section titles that are merged across a worksheet's columns."""
+    is_heading = np.zeros(len(strings), bool)
+    rows = np.flatnonzero(~to_bool_mask(pc.match_substring_regex(strings, r"^(?:[^\pL]|$)")))
+    words = strings.take(rows)
+    keys = pc.replace_substring_regex(pc.utf8_lower(words), r"[\s_]", "")
+    is_header = pc.is_in(keys, pa.array(map(to_column_key, amount_names), keys.type))
+    is_heading[rows] = to_bool_mask(pc.or_(is_header, pc.equal(words, to_strings(table.frame[name_column].take(rows)))))
+    return is_heading
 
 
-def _infer_decimal_mark(column: NumberColumn, ambiguous_cell: _Cell) -> str:
+def _concatenate_decimals(parts: Sequence[pa.Array]) -> pa.Array:
+    scale = max((part.type.scale for part in parts), default=0)
+    decimal_type = pa.decimal128(PRECISION, scale)
+    decimals = combine_chunks(pa.chunked_array([part.cast(decimal_type) for part in parts], decimal_type))
+    for smaller_scale in range(_MAX_PADDED_SCALE, scale):
+        with suppress(pa.ArrowInvalid):  # The cast would lose a digit.
+            return decimals.cast(pa.decimal128(PRECISION, smaller_scale))
+    return decimals
+
+
+def _split_typed_numbers(column: "pd.Series[Any]", decimal_mark: str | None) -> Iterator[tuple[IntArray, str | None]]:
+    """Yield the indices of the values that are stored as numbers, and of the text, each with its decimal mark."""
+    if column.dtype == object:
+        is_typed = np.fromiter((isinstance(value, numbers.Number) for value in column), bool, len(column))
+    else:
+        dtype = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
+        is_typed = np.full(len(column), pd.api.types.is_numeric_dtype(dtype))
+    yield np.flatnonzero(is_typed), "."
+    yield np.flatnonzero(~is_typed), decimal_mark
+
+
+def _infer_decimal_mark(column: NumberColumn, table: InputTable, ambiguous_cell: str) -> str:
     """Choose a mark when every separator is followed by three digits: an amount of money has at most two decimals."""
     codes = {code for unit in column.units for code in find_currencies(unit)}
     has_cents = bool(codes) and not codes & _THREE_DECIMAL_CURRENCIES
-    if (has_cents and not column.has_decimals(".")) or (not codes and column.is_grouped_by_commas()):
+    has_semicolons = table.source is not None and table.source.dialect.separator == ";"  # as decimal commas require
+    if (has_cents and not column.has_decimals(".")) or not (codes or has_semicolons) and column.is_grouped_by_commas():
         return "."
     if has_cents and not codes & _DECIMAL_POINT_CURRENCIES and not column.has_decimals(","):
         return ","
@@ -185,36 +319,3 @@ def _infer_decimal_mark(column: NumberColumn, ambiguous_cell: _Cell) -> str:
         Parameter("decimal", ","),
         ".",
     )
-
-
-def _find_currency_column_cells(table: InputTable, amount_column: Hashable) -> dict[str, _Cell]:
-    """Return the first cell with each value of a currency column, unless the amounts are named as converted."""
-    words = re.findall(r"[^\W_]+", normalize_column_name(amount_column))
-    if _CONVERTED_WORDS.intersection(words) or list_currencies().intersection(map(str.upper, words)):
-        return {}
-    cells: dict[str, _Cell] = {}
-    for index, column_name in enumerate(table.frame.columns):
-        if not _CURRENCY_COLUMN_PATTERN.fullmatch(normalize_column_name(column_name).replace("_", " ")):
-            continue
-        values = table.read_values(index)
-        units = [unit for unit in pc.unique(values).to_pylist() if unit and find_currencies(unit)]
-        cells |= {unit: _Cell(table, column_name, pc.index(values, unit).as_py()) for unit in units}
-    return cells
-
-
-def _validate_one_currency(cells: dict[str, _Cell], amount_column: Hashable) -> None:
-    # A currency column says which dollar "$" is.
-    has_currency_column = any(cell.column_name != amount_column for cell in cells.values())
-    units = [unit for unit in cells if not (has_currency_column and unit == "$")]
-    for index, left in enumerate(units):
-        for right in units[index + 1 :]:
-            if not find_currencies(left) & find_currencies(right):
-                hint = (
-                    " If the amounts are converted, give the currency column another name with ",
-                    Parameter("rename"),
-                    ".",
-                )
-                raise MatcherError(
-                    f"mixes currencies: {cells[left]}, and {cells[right]}. Convert the amounts to one currency.",
-                    *(hint if has_currency_column else ()),
-                )

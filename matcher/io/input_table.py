@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -11,10 +11,11 @@ import pyarrow as pa
 from matcher.errors import MatcherError, Message, Parameter, join_messages
 from matcher.io.readers.source import Source
 from matcher.io.readers.table import read_table
-from matcher.io.tables.column_lookup import normalize_column_name, to_snake_case
+from matcher.io.tables.column_lookup import find_column_indices
 from matcher.io.tables.conversion import is_table, to_frame, to_strings
 from matcher.io.tables.result_columns import find_renamed_columns
 from matcher.io.tables.row_keys import clean_values
+from matcher.runtime.arrays import IntArray
 
 HEADER_LINE_NUMBER = 1
 # The column names by which the header of each type of table is found.
@@ -42,12 +43,19 @@ class InputTable:
         return HEADER_LINE_NUMBER + 1 + row_index if self.source is None else self.source.line_of(row_index)
 
     def find_column_index(self, column_name: Hashable) -> int | None:
-        """Find a column by its exact name, then ignoring case, then also treating spaces as underscores."""
-        for normalize in (str, normalize_column_name, to_snake_case):
-            column_names = list(map(normalize, self.frame.columns))
-            if normalize(column_name) in column_names:
-                return column_names.index(normalize(column_name))
-        return None
+        return next(iter(find_column_indices(self.frame.columns, column_name)), None)
+
+    def take_rows(self, rows: IntArray) -> "InputTable":
+        """Return the selected rows, with their line numbers and number formats."""
+        source = self.source
+        if source is not None:
+            compute_line_numbers = source.compute_line_numbers
+            source = replace(
+                source,
+                compute_line_numbers=lambda: compute_line_numbers()[rows],
+                format_currencies={name: labels.take(rows) for name, labels in source.format_currencies.items()},
+            )
+        return replace(self, frame=self.frame.take(rows), source=source)
 
     def find_input_column_index(self, column_name: Hashable, *, is_link: bool = False) -> int | None:
         """In a result, find the column that was `column_name` in the input, even if a result column took that name."""
@@ -84,7 +92,7 @@ def load_input_table(table: Any, parameter: str, expected_columns: Iterable[str]
         raise MatcherError(
             "Expected a DataFrame or a path for ", Parameter(parameter), f", not {type(table).__name__}."
         )
-    source = table if isinstance(table, Source) else read_table(table, hidden="include", columns_hint=expected_columns)
+    source = table if isinstance(table, Source) else read_table(table, columns_hint=expected_columns)
     source = source.promote_first_row()  # The alias list parser decides whether that row is a pair.
     return InputTable(source.frame, source.name, source)
 

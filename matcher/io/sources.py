@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,12 +12,16 @@ import pyarrow as pa
 
 from matcher.errors import MatcherError, Message, Parameter
 from matcher.io.input_table import InputTable
-from matcher.io.tables.column_lookup import find_column, find_name_column, normalize_column_name
-from matcher.io.tables.conversion import TableLike, to_frame, to_strings
+from matcher.io.readers.source import Source
+from matcher.io.tables.column_lookup import find_column, find_column_indices, find_name_column, to_column_key
+from matcher.io.tables.conversion import TableLike, format_value, to_frame, to_strings
 from matcher.io.tables.result_columns import make_unique_names
+from matcher.runtime.arrays import IntArray
 
 SOURCE_COLUMN = "source"
-Inputs: TypeAlias = TableLike | Mapping[Any, Any]
+Inputs: TypeAlias = TableLike | Source | Mapping[Any, Any]
+_MAX_QUOTED_LENGTH = 40
+_MAX_EXACT_INTEGER = 2**53  # in a float64
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class CombinedInput:
         tables: Each input with the column names of `frame`, and with its own dtypes and line numbers.
         notes: The inferences that were made.
         default_source: For one unnamed input, its source name if it is appended to a result with sources.
+        old_names: The column names that `rename` replaced.
     """
 
     frame: pd.DataFrame
@@ -38,6 +44,32 @@ class CombinedInput:
     tables: Sequence[InputTable]
     notes: list[str] = field(default_factory=list)
     default_source: str | None = None
+    old_names: Sequence[Hashable] = ()
+
+    @cached_property
+    def parts(self) -> list[tuple[InputTable, IntArray]]:
+        """Each non-empty input and its rows in `frame`. An appended result is split into its sources."""
+        parts = []
+        start = 0
+        for table in self.tables:
+            if self.source_column is not None and self.source_column in table.frame.columns:
+                groups = map(np.asarray, table.frame.groupby(self.source_column, dropna=False).indices.values())
+                parts += [(table.take_rows(rows), start + rows) for rows in groups]
+            elif len(table.frame):
+                parts.append((table, np.arange(start, start + len(table.frame))))
+            start += len(table.frame)
+        return parts
+
+    def describe_line(self, row: int) -> str:
+        """Return, for example, "line 3 of jan.csv" for a row of `frame`."""
+        for table in self.tables:
+            if row < len(table.frame):
+                break
+            row -= len(table.frame)
+        return f"line {table.get_line_number(row)} of {table.title}"
+
+    def describe_cell(self, column_name: Hashable, row: int) -> str:
+        return f"{format_value(self.frame[column_name].iloc[row])[:_MAX_QUOTED_LENGTH]!r} on {self.describe_line(row)}"
 
     def require_column(self, requested: Hashable, parameter: str) -> Hashable:
         """Return the name in `frame` of a column that every non-empty input must have."""
@@ -74,7 +106,9 @@ def combine_inputs(
     tables_by_source = _split_sources(data)
     if tables_by_source is None:
         (table,) = _rename_columns([_wrap_table(data, "the table")], rename)
-        return CombinedInput(table.frame, find_name_column(table.frame, name), None, [table])
+        return CombinedInput(
+            table.frame, find_name_column(table.frame, name), None, [table], old_names=list(rename or ())
+        )
     tables = _rename_columns(list(tables_by_source.values()), rename)
     name_columns = _find_name_columns(tables, name)
     shared_name = name_columns[0]
@@ -88,14 +122,17 @@ def combine_inputs(
     note = Message(f"Took the names from {', '.join(inferences)} (", Parameter("rename"), " chooses another column).")
     notes: list[str] = [note] if inferences else []
     tables, name_column = _align_columns(tables, name_columns, shared_name)
-    return CombinedInput(_stack_rows(tables, list(tables_by_source)), name_column, SOURCE_COLUMN, tables, notes)
+    frame = _stack_rows(tables, list(tables_by_source))
+    return CombinedInput(frame, name_column, SOURCE_COLUMN, tables, notes, old_names=list(rename or ()))
 
 
 def _is_table(value: object) -> bool:
-    return isinstance(value, InputTable) or hasattr(value, "columns")
+    return isinstance(value, InputTable | Source) or hasattr(value, "columns")
 
 
 def _wrap_table(table: Any, title: str) -> InputTable:
+    if isinstance(table, Source):
+        return InputTable(table.frame, table.name, table)
     return table if isinstance(table, InputTable) else InputTable(to_frame(table).copy(deep=False), title)
 
 
@@ -116,18 +153,6 @@ def _split_sources(data: Any) -> dict[str, InputTable] | None:
     return tables
 
 
-def to_column_key(column_name: Hashable) -> str:
-    """Return a key that is equal for `Vendor ID`, `vendor_id` and `VendorId`."""
-    return normalize_column_name(column_name).replace("_", "").replace(" ", "")
-
-
-def _find_column_indices(table: InputTable, requested: Hashable) -> list[int]:
-    """Return the indices of the columns named `requested`: exactly, or else in any case and spacing."""
-    indices = [index for index, column in enumerate(table.frame.columns) if column == requested]
-    key = to_column_key(requested)
-    return indices or [index for index, column in enumerate(table.frame.columns) if to_column_key(column) == key]
-
-
 def _set_column_names(table: InputTable, column_names: list[Hashable]) -> InputTable:
     frame = table.frame.copy(deep=False)
     frame.columns = pd.Index(column_names, tupleize_cols=False)
@@ -140,11 +165,13 @@ def _rename_columns(tables: list[InputTable], rename: Mapping[Hashable, Hashable
     if not isinstance(rename, Mapping):
         raise MatcherError(Parameter("rename"), f" must be a dict from old to new column name; got {rename!r}.")
     for old_name in rename:
-        if not any(_find_column_indices(table, old_name) for table in tables):
+        if not any(find_column_indices(table.frame.columns, old_name) for table in tables):
             _raise_missing_column(tables, old_name, "rename")
     renamed_tables = []
     for table in tables:
-        new_names = {index: new for old, new in rename.items() for index in _find_column_indices(table, old)}
+        new_names = {
+            index: new for old, new in rename.items() for index in find_column_indices(table.frame.columns, old)
+        }
         column_names = [new_names.get(index, column) for index, column in enumerate(table.frame.columns)]
         key_counts = Counter(map(to_column_key, column_names))
         for new_name in new_names.values():
@@ -164,11 +191,11 @@ def _raise_missing_column(tables: list[InputTable], requested: Hashable, paramet
 
 def _find_name_columns(tables: list[InputTable], name: Hashable | None) -> list[Hashable]:
     """Return each table's name column: `name`, else the inferred one, else the one that another table uses."""
-    if name is not None and not any(_find_column_indices(table, name) for table in tables):
+    if name is not None and not any(find_column_indices(table.frame.columns, name) for table in tables):
         _raise_missing_column(tables, name, "name")
     name_columns: dict[int, Hashable] = {}
     for index, table in enumerate(tables):
-        column_indices = [] if name is None else _find_column_indices(table, name)
+        column_indices = [] if name is None else find_column_indices(table.frame.columns, name)
         try:
             requested = table.frame.columns[column_indices[0]] if column_indices else None
             name_columns[index] = find_name_column(table.frame, requested)
@@ -232,11 +259,11 @@ def _stack_rows(tables: list[InputTable], source_names: list[str]) -> pd.DataFra
 
 
 def stack_column(frames: list[pd.DataFrame], column_name: Hashable) -> "pd.Series[Any]":
-    """Concatenate one column without changing a value: pandas would turn integers into floats, which rounds ids."""
+    """Concatenate one column without changing a value. Where the dtypes differ, numbers stay numbers beside text."""
     parts = [frame[column_name] for frame in frames if column_name in frame.columns]
     parts = [part for part in parts if len(part)] or parts
-    if len({part.dtype for part in parts}) > 1 and {part.dtype.kind for part in parts} not in ({"i"}, {"f"}):
-        parts = [to_strings(part).to_pandas().where(part.notna().to_numpy()) for part in parts]
+    if len({part.dtype for part in parts}) > 1:
+        parts = _unify_dtypes(parts)
     stacked = pd.concat(parts, ignore_index=True)
     is_present = np.repeat([column_name in frame.columns for frame in frames], list(map(len, frames)))
     if is_present.all():
@@ -244,3 +271,15 @@ def stack_column(frames: list[pd.DataFrame], column_name: Hashable) -> "pd.Serie
     if isinstance(stacked.dtype, np.dtype) and stacked.dtype.kind in "iub":
         stacked = stacked.convert_dtypes()
     return stacked.set_axis(np.flatnonzero(is_present)).reindex(pd.RangeIndex(len(is_present)))
+
+
+def _unify_dtypes(parts: list["pd.Series[Any]"]) -> list["pd.Series[Any]"]:
+    kinds = {part.dtype.kind for part in parts}
+    if kinds in ({"i"}, {"f"}):
+        return parts
+    # pandas would turn any integer into a float, which rounds a long id.
+    if kinds == {"i", "f"} and not any((part.abs() > _MAX_EXACT_INTEGER).any() for part in parts):
+        return [part.astype("Float64") for part in parts]
+    if all(pd.api.types.infer_dtype(part) in ("string", "categorical", "empty") for part in parts):
+        return [to_strings(part).to_pandas().where(part.notna().to_numpy()) for part in parts]
+    return [part.astype(object).where(part.notna(), None) for part in parts]

@@ -9,21 +9,26 @@ import pyarrow.compute as pc
 
 from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.result_columns import append_result_columns
+from matcher.names.normalization.flags import IS_RETIRED
 from matcher.resolution.clustering.result import ClusterResult
-from matcher.resolution.clustering.survivorship import join_member_ids, mark_blank_values
+from matcher.resolution.clustering.survivorship import inspect_rows, join_member_ids, mark_blank_values
 from matcher.resolution.dedupe import DedupeRun
 
 
 def build_golden_list(run: DedupeRun, clusters: ClusterResult, fill_columns: Sequence[Hashable]) -> pd.DataFrame:
-    """Return the surviving rows. A blank in `fill_columns` takes the value of the best member that has one."""
+    """Return the surviving rows. A blank in `fill_columns` takes the value of the best active member with one."""
     table = run.table
     survivors = run.select_survivors(clusters)
     rows = np.flatnonzero(survivors == np.arange(len(survivors)))
     frame = table.frame.take(rows)
+    names = run.scored.table.names
+    rules = names.lexicon.rules
     for column_name in fill_columns:
         column = table.frame[column_name]
-        is_blank = mark_blank_values(column, run.scored.table.names.lexicon.rules.placeholders)
+        is_blank = mark_blank_values(column, rules.placeholders)
         members = np.flatnonzero(~is_blank & is_blank[survivors])
+        _, is_retired = inspect_rows(table.frame.take(members), rules.placeholders, rules.retired_markers)
+        members = members[~is_retired & (names.normalized.annotation_flags[members] & IS_RETIRED == 0)]
         value_rows = np.arange(len(table))
         value_rows[survivors[members]] = clusters.select_best_rows(table, run.keep_ranks, members)
         frame = frame.copy(deep=False)

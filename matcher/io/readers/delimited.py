@@ -17,7 +17,6 @@ from matcher.io.readers.delimiter_detection import (
     parse_leading_rows,
     parse_separator,
 )
-from matcher.io.readers.encoding import transcode_to_utf8
 from matcher.io.readers.header_detection import LEADING_ROW_COUNT, HeaderHints, SampleRow, find_table_start
 from matcher.io.readers.records import (
     LINE_TERMINATOR_PATTERN,
@@ -36,28 +35,15 @@ _FORMAT_PREFIX_BYTES = 1000
 _MAX_EMBEDDED_ROW_SEPARATORS = 20
 _MAX_PARSED_EMPTY_COLUMNS = 20  # more trailing separators than this are trimmed before parsing
 _SEPARATOR_DIRECTIVE_PATTERN = re.compile(rb'"?sep=([^\w"\r\n])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
-_OTHER_FORMAT_PATTERN = re.compile(
-    rb'\s*(<\?xml|<!doctype|<html|<table|%PDF-|MIME-Version:|\[?\s*\{\s*")', re.IGNORECASE
-)
+_OTHER_FORMAT_PATTERN = re.compile(rb"\s*(<\?xml|<!doctype|<html|<table|%PDF-|MIME-Version:)", re.IGNORECASE)
 _PLACEHOLDER_SEPARATORS = UNIT_SEPARATOR + "\x1e\x1d\x1c\x01\x02\x03\x04"
 
 
-def read_delimited(
-    data: bytes,
-    *,
-    encoding: str | None,
-    code_page_hint: str | None,
-    separator: str | None,
-    hints: HeaderHints,
-    limits: SizeLimits,
-) -> Source:
-    decoded = transcode_to_utf8(data, encoding, code_page_hint)
-    data = decoded.data
+def read_delimited(data: bytes, *, separator: str | None, hints: HeaderHints, limits: SizeLimits) -> Source:
+    """Read UTF-8 `data`."""
     notes: list[str] = []
-    if decoded.code_page:
-        notes.append(Message(f"read as {decoded.code_page} (", Parameter("encoding"), " overrides)."))
     if _OTHER_FORMAT_PATTERN.match(data[:_FORMAT_PREFIX_BYTES]):
-        raise MatcherError("it is a web page, XML, JSON or PDF, not a table; save it as CSV or xlsx.")
+        raise MatcherError("it is a web page, XML or PDF, not a table; save it as CSV or xlsx.")
     directive = _SEPARATOR_DIRECTIVE_PATTERN.match(data)
     sample = data[directive.end() if directive else 0 : _SAMPLE_BYTES].decode(errors="ignore")
     if separator is not None:
@@ -93,14 +79,11 @@ def read_delimited(
         dialect=Dialect(
             separator=separator or ",",
             line_terminator="\r\n" if sample.count("\r\n") * 2 > sample.count("\n") else "\n",
-            encoding=decoded.encoding,
-            code_page=decoded.code_page,
         ),
         notes=[*notes, *header_notes, *name_notes, *row_notes],
         compute_line_numbers=lambda: records.compute_line_numbers()[header_row_count:][is_kept],
         has_header=has_header,
         is_ascii=data.isascii(),
-        encoding_warning=decoded.warning,
     )
 
 

@@ -1,4 +1,4 @@
-"""Detect a text file's encoding and transcode it to UTF-8."""
+"""Transcode a text file to UTF-8. Unless it is Unicode, chardet detects its encoding from the non-ASCII lines."""
 
 import codecs
 import re
@@ -11,95 +11,112 @@ from matcher.errors import MatcherError, Message, Parameter
 from matcher.io.readers.records import count_line_terminators
 from matcher.runtime.arrays import build_string_array
 
-_UTF8_ENCODINGS = ("utf-8", "utf-8-sig")
-_WIDE_ENCODINGS = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# The ANSI code pages of Windows, which Excel saves in. Each also decodes the letters of the matching ISO or EUC set.
-_CODE_PAGES = (*(f"cp{number}" for number in (874, 932, 949, *range(1250, 1259))), "gb18030", "big5hkscs")
-_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# UTF-32 precedes UTF-16, whose little-endian mark is a prefix of its own.
+_ENCODINGS_BY_BOM = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+# These are almost never used, and chardet prefers them to cp1252 for real Italian, Spanish and Swedish lists.
+_RARE_ENCODINGS = ("johab", *(f"iso8859-{part}" for part in (3, 4, 10, 14, 15, 16)))
 _PREFIX_BYTES = 4096
-_MAX_DETECTION_BYTES = 200_000
 _MIN_WIDE_NUL_FRACTION = 0.08  # fewer NUL bytes are padding, not UTF-16
-_MAX_INSPECTED_LINES = 1000
 _NON_ASCII_VALUE_PATTERN = re.compile(r'[^,;|\t"\r\n]{0,30}[^\x00-\x7f][^,;|\t"\r\n]{0,30}')
+# Legacy bytes can be valid UTF-8 by chance, as SPÓŁKA in cp1250 is, but then spell no word: no accented letter beside
+# a letter of its own case, no typographic punctuation, and no run of letters in one other script.
+_UTF8_WORD_PATTERN = re.compile(
+    "[a-z][À-ɏḀ-ỿ]|[À-ɏḀ-ỿ][a-z]|[A-Z][À-ÞĀ-ɏ]|[À-Þ][A-Z]|[–-€]|[Ά-ώ]{4}|[Ё-ґ]{4}|[א-ي]{4}|[\u0900-\ud7a3]{3}"
+)
 
 
 class DecodedText(NamedTuple):
     data: bytes  # UTF-8 without a byte order mark
     encoding: str
-    code_page: str | None = None  # the assumed encoding, if it applies to the whole file
+    code_page: str | None = None  # the encoding, if it was assumed
     warning: str | None = None
 
 
 def transcode_to_utf8(data: bytes, encoding: str | None, code_page_hint: str | None = None) -> DecodedText:
-    """Decode `data` as `encoding`, or else as Unicode, `code_page_hint` or a detected code page, in that order."""
-    prefix = data[:_PREFIX_BYTES]
-    if encoding is None and (prefix.startswith(_BOMS) or prefix.count(0) > _MIN_WIDE_NUL_FRACTION * len(prefix)):
-        encoding = _detect_encoding(data, (*_UTF8_ENCODINGS, *_WIDE_ENCODINGS))
-    if encoding is not None and not (data.startswith(codecs.BOM_UTF8) and encoding in _UTF8_ENCODINGS):
-        return _decode_as(data, encoding)
-    has_bom = data.startswith(codecs.BOM_UTF8)
-    data = data.removeprefix(codecs.BOM_UTF8)
-    unicode_encoding = "utf-8-sig" if has_bom else "utf-8"
-    if _is_valid_utf8(data):
-        return DecodedText(data, unicode_encoding)
+    """Decode `data` as Unicode if it evidently is, and else as `encoding`, `code_page_hint` or a detected code page.
 
-    lines = data.splitlines(keepends=True)
-    non_ascii_lines = [line for line in lines if not line.isascii()]
-    legacy_lines = [line for line in non_ascii_lines if not _can_decode(line, "utf-8")]
-    is_mostly_utf8 = 2 * len(legacy_lines) <= len(non_ascii_lines)
-    is_mixed = has_bom or (is_mostly_utf8 and any(map(_is_intentional_utf8, non_ascii_lines[:_MAX_INSPECTED_LINES])))
+    One `encoding` applies to all inputs of a run, so it does not override a byte order mark or UTF-8 text.
+
+    Raises:
+        MatcherError: `data` is not text, is invalid in its encoding, or mixes UTF-8 with another encoding.
+    """
+    if encoding is not None:
+        encoding = _decode_as(b"\0" * 4, encoding).encoding  # Validate the name even if it is not used.
+    if bom := next(filter(data.startswith, _ENCODINGS_BY_BOM), None):
+        return _decode_as(data, _ENCODINGS_BY_BOM[bom])
+    prefix = data[:_PREFIX_BYTES]
+    if prefix.count(0) > _MIN_WIDE_NUL_FRACTION * len(prefix):
+        return _decode_as(data, encoding or _detect_encoding(data))
+    if _is_valid_utf8(data) and (encoding is None or _UTF8_WORD_PATTERN.search(data.decode())):
+        return DecodedText(data, "utf-8")
+    if encoding is not None:
+        return _decode_as(data, encoding)
+
     # ASCII lines carry no evidence, and would bias the detector toward English.
-    evidence = b"".join(legacy_lines if is_mixed else non_ascii_lines)
-    code_page = _detect_code_page(evidence, code_page_hint)
-    example = _find_example(evidence, code_page)
-    advice = (f", as in {example!r}; if that is garbled, specify the ", Parameter("encoding"), ".")
-    if not is_mixed:
-        decoded = _decode_as(data, code_page)
-        return decoded._replace(code_page=code_page, warning=Message(f"assumed the code page {code_page}", *advice))
-    legacy_set = set(legacy_lines)
-    utf8 = b"".join(line.decode(code_page).encode() if line in legacy_set else line for line in lines)
-    scope = f"{len(legacy_lines):,} of its lines, from line {lines.index(legacy_lines[0]) + 1},"
-    warning = f"{scope} are not UTF-8 and were read as {code_page}, as in {example!r}; if that is garbled, retype them."
-    return DecodedText(utf8, unicode_encoding, warning=warning)
+    lines = {number: line for number, line in enumerate(data.splitlines(keepends=True), 1) if not line.isascii()}
+    for number, line in lines.items():
+        if _can_decode(line, "utf-8") and _UTF8_WORD_PATTERN.search(line.decode()):
+            raise _build_mixed_encoding_error(data, f"line {number} is UTF-8")
+    evidence = b"".join(lines.values()).replace(b"\0", b"")
+    if code_page_hint and not code_page_hint.startswith("utf") and _can_decode(evidence, code_page_hint):
+        decoded = _decode_as(data, code_page_hint)
+    else:
+        decoded = _decode_as(data, _detect_encoding(evidence))
+    assumption = f"assumed the code page {decoded.encoding}, as in {_find_example(evidence, decoded.encoding)!r}"
+    warning = Message(assumption, "; if that is garbled, specify the ", Parameter("encoding"), ".")
+    return decoded._replace(code_page=decoded.encoding, warning=warning)
 
 
 def _decode_as(data: bytes, encoding: str) -> DecodedText:
     try:
         encoding = codecs.lookup(encoding).name
-        if encoding not in _UTF8_ENCODINGS or not _is_valid_utf8(data):
+        if not (encoding.startswith("utf-8") and _is_valid_utf8(data)):
             data = data.decode(encoding).encode()
     except LookupError as error:
         raise MatcherError(
             Parameter("encoding"), f" {encoding!r} is not a known text encoding; try utf-8 or cp1252."
         ) from error
     except UnicodeError as error:
-        valid_prefix = data[: getattr(error, "start", 0)].decode(encoding, "replace")
-        line = 1 + count_line_terminators(valid_prefix.encode(errors="replace"))
+        if data.startswith(codecs.BOM_UTF8):
+            raise _build_mixed_encoding_error(data, "it starts with a UTF-8 byte order mark") from error
         raise MatcherError(
-            f"line {line} is not valid {encoding}; specify the correct encoding with ", Parameter("encoding"), "."
+            f"line {_find_invalid_line(data, encoding)} is not valid {encoding}; specify the correct encoding with ",
+            Parameter("encoding"),
+            ".",
         ) from error
     return DecodedText(data.removeprefix(codecs.BOM_UTF8), encoding)
 
 
-def _detect_code_page(data: bytes, code_page_hint: str | None) -> str:
-    """Return a code page that can decode all of `data`."""
-    candidates = [code_page for code_page in _CODE_PAGES if _can_decode(data, code_page)]
-    if code_page_hint in candidates:
-        return code_page_hint
-    return _detect_encoding(data.replace(b"\0", b""), tuple(candidates) or _CODE_PAGES)
+def _build_mixed_encoding_error(data: bytes, utf8_evidence: str) -> MatcherError:
+    return MatcherError(
+        f"it mixes encodings: line {_find_invalid_line(data, 'utf-8')} is the first that is not UTF-8, but "
+        f"{utf8_evidence}; retype the affected lines, or save each part as its own file and pass them all."
+    )
 
 
-def _detect_encoding(data: bytes, candidates: tuple[str, ...]) -> str:
+def _find_invalid_line(data: bytes, encoding: str) -> int:
+    try:
+        data.decode(encoding)
+    except UnicodeError as error:
+        data = data[: getattr(error, "start", 0)]
+    return 1 + count_line_terminators(data.decode(encoding, "replace").encode(errors="replace"))
+
+
+def _detect_encoding(data: bytes) -> str:
     import chardet
 
     encoding = chardet.detect(
         data,
-        include_encodings=candidates,
-        max_bytes=_MAX_DETECTION_BYTES,
-        prefer_superset=False,
+        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
+        exclude_encodings=_RARE_ENCODINGS,
+        prefer_superset=True,
         compat_names=False,
-        no_match_encoding=candidates[0],
-        empty_input_encoding=candidates[0],
     )["encoding"]
     if encoding is None:
         raise MatcherError(
@@ -107,22 +124,15 @@ def _detect_encoding(data: bytes, candidates: tuple[str, ...]) -> str:
             Parameter("encoding"),
             ".",
         )
-    return codecs.lookup(encoding).name
+    return encoding
 
 
 def _can_decode(data: bytes, encoding: str) -> bool:
     try:
         data.decode(encoding)
-    except UnicodeError:
+    except (UnicodeError, LookupError):
         return False
     return True
-
-
-def _is_intentional_utf8(line: bytes) -> bool:
-    """Legacy bytes can be valid UTF-8 by chance, as SPÓŁKA in cp1250 is, but then spell no language's letters."""
-    text = line.decode(errors="replace")
-    regional_pages = (code_page for code_page in _CODE_PAGES if code_page != "gb18030")  # which is all of Unicode
-    return any(text.encode(code_page, "ignore").decode(code_page) == text for code_page in regional_pages)
 
 
 def _find_example(data: bytes, code_page: str) -> str:

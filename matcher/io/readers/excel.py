@@ -28,7 +28,8 @@ from matcher.io.readers.header_detection import (
     find_table_start,
 )
 from matcher.io.readers.ods_layout import scan_ods_layouts
-from matcher.io.readers.sheet_layout import SheetLayout, format_padded_integer
+from matcher.io.readers.office_package import normalize_package
+from matcher.io.readers.sheet_layout import SheetLayout, find_format_currency, format_padded_integer
 from matcher.io.readers.source import (
     OLE_SIGNATURE,
     Dialect,
@@ -39,10 +40,12 @@ from matcher.io.readers.source import (
 )
 from matcher.io.readers.xlsb_layout import scan_xlsb_layouts
 from matcher.io.readers.xlsx_layout import scan_xlsx_layouts
-from matcher.io.tables.column_lookup import normalize_column_name
+from matcher.io.tables.column_lookup import is_identifier_column, normalize_column_name
 from matcher.io.tables.conversion import format_value
 from matcher.io.tables.formatting import format_count
-from matcher.runtime.arrays import BoolArray
+from matcher.io.tables.locales import find_currencies
+from matcher.io.tables.numbers import InvalidNumberError, NumberColumn
+from matcher.runtime.arrays import BoolArray, IntArray, to_string_array
 
 _MAX_EXACT_INTEGER = 2**53  # in a float64
 _SHEET_SELECTION_ROW_COUNT = 20
@@ -57,9 +60,9 @@ def read_workbook(
     data: bytes, *, sheet: str | None, hidden: str | None, hints: HeaderHints, limits: SizeLimits
 ) -> Source:
     with _translate_parsing_errors():
-        layouts = _scan_layouts(data, limits)
+        workbook, layouts = _open_workbook(data, limits)
         load_merged_cells = all(layout.merged_ranges is None for layout in layouts.values())
-        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
+        with workbook:
             if sheet is None:
                 worksheet, notes = _infer_sheet(workbook, hints, load_merged_cells)
             else:
@@ -83,7 +86,9 @@ def read_workbook(
     columns = {index: values for index, values in enumerate(all_columns) if values.count(None) < len(values)}
     header = [format_value(_convert_cell(values[0])) if has_header else "" for values in columns.values()]
     column_names, name_notes = build_column_names(header, has_header=has_header)
-    notes += header_notes + name_notes + _fill_merged_columns(columns, lines, merged_ranges, first_line + has_header)
+    data_ranges = [(first, last) for first, last in merged_ranges if first[0] + 1 >= first_line + has_header]
+    name_of_column = dict(zip(columns, column_names, strict=True))
+    notes += header_notes + name_notes + _fill_merged_columns(columns, name_of_column, lines, data_ranges)
     frame = pd.DataFrame(
         {name: _build_series(values[has_header:]) for name, values in zip(column_names, columns.values(), strict=True)}
     )
@@ -104,16 +109,21 @@ def read_workbook(
         notes=notes,
         compute_line_numbers=lambda: line_numbers,
         has_header=has_header,
+        format_currencies=_find_format_currencies(layout, name_of_column, line_numbers),
     )
 
 
 def sample_sheets(data: bytes) -> dict[str, list[SampleRow]]:
     """Return the first non-empty rows of every worksheet, including hidden ones."""
-    with _translate_parsing_errors():
-        _scan_layouts(data, SizeLimits(len(data)))
-        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
-            names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-            return {name: _sample_sheet(workbook.get_sheet_by_name(name, load_merged_cells=False)) for name in names}
+    with _translate_parsing_errors(), _open_workbook(data, SizeLimits(len(data)))[0] as workbook:
+        names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        return {name: _sample_sheet(workbook.get_sheet_by_name(name, load_merged_cells=False)) for name in names}
+
+
+def read_app_version(data: bytes) -> str | None:
+    """Return the version of the program that saved the workbook."""
+    with _translate_parsing_errors(), _open_workbook(data, SizeLimits(len(data)))[0] as workbook:
+        return workbook.workbook_properties.app_version
 
 
 @contextmanager
@@ -126,11 +136,13 @@ def _translate_parsing_errors() -> Iterator[None]:
         raise MatcherError("the workbook is damaged, truncated or has a password; save it again as .xlsx.") from error
 
 
-def _scan_layouts(data: bytes, limits: SizeLimits) -> dict[str, SheetLayout]:
+def _open_workbook(data: bytes, limits: SizeLimits) -> tuple[CalamineWorkbook, dict[str, SheetLayout]]:
+    """Return the workbook and each sheet's layout by name. The scan checks `limits` before calamine allocates."""
     if data.startswith(OLE_SIGNATURE):
         from matcher.io.readers.xls_layout import scan_xls_layouts
 
-        return scan_xls_layouts(data, limits)
+        layouts = scan_xls_layouts(data, limits)
+        return CalamineWorkbook.from_filelike(io.BytesIO(data)), layouts
     scanners = {
         "xl/workbook.xml": scan_xlsx_layouts,
         "xl/workbook.bin": scan_xlsb_layouts,
@@ -138,10 +150,17 @@ def _scan_layouts(data: bytes, limits: SizeLimits) -> dict[str, SheetLayout]:
     }
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         limits.validate_byte_count(sum(member.file_size for member in archive.infolist()))
-        for member_name, scan_layouts in scanners.items():
-            if member_name in archive.namelist():
-                return scan_layouts(archive, limits)
-    raise MatcherError("it is a zip archive or a workbook in another format; extract it, or save it as .xlsx.")
+        data = normalize_package(archive) or data
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        member_name = next(filter(archive.namelist().__contains__, scanners), None)
+        if member_name is None:
+            raise MatcherError("it is a zip archive or a workbook in another format; extract it, or save it as .xlsx.")
+        layouts = scanners[member_name](archive, limits)
+        try:
+            return CalamineWorkbook.from_filelike(io.BytesIO(data)), layouts
+        except CalamineError:  # Unlike Excel, it rejects an archive whose two copies of a member's header differ.
+            data = normalize_package(archive, is_forced=True) or data
+            return CalamineWorkbook.from_filelike(io.BytesIO(data)), layouts
 
 
 def _find_sheet_name(workbook: CalamineWorkbook, requested: str) -> str:
@@ -189,7 +208,9 @@ def _read_grid(
     """Return the rows from cell A1, with codes as they are displayed, and merged values repeated in each row."""
     grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     width = len(grid[0]) if grid else 0
-    for (row, column), number_format in layout.padded_formats.items():
+    for (row, column), number_format in layout.number_formats.items():
+        if find_format_currency(number_format):
+            continue
         value = _convert_cell(grid[row][column]) if row < len(grid) and column < width else None
         if type(value) is int and value >= 0:
             grid[row][column] = format_padded_integer(value, number_format)
@@ -207,17 +228,45 @@ def _read_grid(
 
 
 def _fill_merged_columns(
-    columns: dict[int, list[Any]], lines: Sequence[int], merged_ranges: Sequence[MergedRange], first_data_line: int
+    columns: dict[int, list[Any]], column_names: dict[int, str], lines: Sequence[int], ranges: Sequence[MergedRange]
 ) -> list[str]:
-    """Repeat each merged data value in the other non-empty columns that it covers, and return a note."""
-    data_ranges = [(first, last) for first, last in merged_ranges if first[0] + 1 >= first_data_line]
-    for (first_row, first_column), (last_row, last_column) in data_ranges:
-        rows = slice(bisect_left(lines, first_row + 1), bisect_right(lines, last_row + 1))
+    """Repeat each merged value in the other non-empty columns that it covers, and return a note.
+
+    A number stays in its first row only, unless its column identifies something, because a sum would multiply it.
+    """
+    for (first_row, first_column), (last_row, last_column) in ranges:
+        start, stop = bisect_left(lines, first_row + 1), bisect_right(lines, last_row + 1)
+        if first_column not in columns or start == stop:
+            continue
+        values = columns[first_column]
+        if _is_quantity(values[start]) and not is_identifier_column(column_names[first_column]):
+            values[start + 1 : stop] = [None] * (stop - start - 1)
         for column in range(first_column + 1, last_column + 1):
-            if column in columns and first_column in columns:
-                columns[column][rows] = columns[first_column][rows]
-    count = format_count(len(data_ranges), "merged range")
-    return [f"repeated the value of {count} in every covered cell."] if data_ranges else []
+            if column in columns:
+                columns[column][start:stop] = values[start:stop]
+    count = format_count(len(ranges), "merged range")
+    return [f"repeated the value of {count} in every covered cell, unless it is a quantity."] if ranges else []
+
+
+def _is_quantity(value: Any) -> bool:
+    if not isinstance(value, str):
+        return type(value) in (int, float)
+    try:
+        return any(map(str.isdigit, value)) and all(map(find_currencies, NumberColumn(to_string_array([value])).units))
+    except InvalidNumberError:
+        return False
+
+
+def _find_format_currencies(layout: SheetLayout, column_names: dict[int, str], lines: IntArray) -> dict[str, pa.Array]:
+    """Return, for each column with a currency format, the currency that each row displays, or null."""
+    currencies_by_line: dict[str, dict[int, str]] = {}
+    for (row, column), number_format in layout.number_formats.items():
+        if column in column_names and (currency := find_format_currency(number_format)):
+            currencies_by_line.setdefault(column_names[column], {})[row + 1] = currency
+    return {
+        name: pa.array(map(currencies.get, lines.tolist()), pa.large_string())
+        for name, currencies in currencies_by_line.items()
+    }
 
 
 def _validate_formulas(layout: SheetLayout, first_line: int) -> None:
@@ -237,18 +286,15 @@ def _mark_ranges(ranges: Iterable[range], size: int) -> BoolArray:
 
 
 def _describe_hidden(lines: Sequence[int], column_names: Sequence[str], hidden: str | None) -> str:
-    """Return a note. Raises if `hidden` is None: including them may reveal data, and skipping them may lose it."""
     parts = [f"{format_count(len(lines), 'hidden row')} (from row {lines[0]})"] if lines else []
     if column_names:
         listed = ", ".join(map(repr, column_names[:_MAX_LISTED_COLUMNS]))
         suffix = ", ..." if len(column_names) > _MAX_LISTED_COLUMNS else ""
         parts.append(f"{format_count(len(column_names), 'hidden column')} ({listed}{suffix})")
     description = " and ".join(parts)
-    if hidden is None:
-        raise MatcherError(
-            f"it has {description}; choose ", Parameter("hidden", "include"), " or ", Parameter("hidden", "skip"), "."
-        )
-    return f"{'skipped' if hidden == 'skip' else 'included'} {description}."
+    if hidden == "skip":
+        return f"skipped {description}."
+    return Message(f"included {description} (", Parameter("hidden", "skip"), " does not).")
 
 
 def _iter_nonblank_rows(rows: Iterable[list[Any]]) -> Iterator[tuple[int, list[Any]]]:

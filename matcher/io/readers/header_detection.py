@@ -10,6 +10,7 @@ from matcher.errors import MatcherError, Message, Parameter
 from matcher.io.tables.column_lookup import (
     ColumnRole,
     classify_column_name,
+    has_legal_form,
     is_code,
     is_result_column,
     normalize_column_name,
@@ -38,11 +39,6 @@ _TITLE_PATTERN = re.compile(
     r"\b(report|list(e|a|ing)?|export(ed)?|extract|master|ledger|items|vendors|suppliers|customers|companies|as of"
     r"|date|period|page|user|filter|source|title|created|generated|printed|run|confidential)\b"
     r"|\d{4}-\d\d-\d\d|\d[./]\d\d?[./]\d\d",
-    re.IGNORECASE,
-)
-# Only the most frequent forms: a match is evidence of a data row, and a miss is no evidence.
-_LEGAL_FORM_PATTERN = re.compile(
-    r"\w[ ,]+(inc|ltd|limited|llc|llp|plc|corp|corporation|gmbh|ag|s\.?a|s\.?r\.?l|s\.?p\.?a|b\.?v|ltda|sarl|pty)\.?$",
     re.IGNORECASE,
 )
 
@@ -150,7 +146,7 @@ def _is_after_blank_line(rows: Sequence[SampleRow], index: int) -> bool:
 
 
 def _has_legal_form(row: SampleRow) -> bool:
-    return any(_LEGAL_FORM_PATTERN.search(value.strip()[-_MAX_LIST_HEADER_LENGTH:]) for value in row.values)
+    return any(map(has_legal_form, row.values))
 
 
 def _is_annotation(row: SampleRow) -> bool:

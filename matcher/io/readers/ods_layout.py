@@ -10,6 +10,7 @@ from matcher.io.readers.source import SizeLimits
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+_TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
 # The file stores each cell's displayed text, so there is no need to interpret its styles.
 _PADDED_TEXT_PATTERN = re.compile(r"[A-Za-z]*-?0\d[-\d ./]*")
 
@@ -58,14 +59,17 @@ class _SheetScanner:
                 self.layout.uncached_formulas.append(CellIndex(rows.start, columns.start))
 
     def _add_values(self, cell: ElementTree.Element, rows: range, columns: range) -> None:
-        text = "".join(cell.itertext()).strip()
+        # A comment's paragraphs are nested more deeply.
+        text = "".join(part for paragraph in cell.iterfind(f"{_TEXT}p") for part in paragraph.itertext()).strip()
         self._width = max(self._width, columns.stop)
         self._string_bytes += len(text) * len(rows) * len(columns)
         self._limits.validate_cell_count(self._width * rows.stop)
         self._limits.validate_byte_count(self._string_bytes)
         if cell.get(f"{_OFFICE}value-type") == "float" and _PADDED_TEXT_PATTERN.fullmatch(text):
-            number_format = f'"{text}"'
-            self.layout.padded_formats |= dict.fromkeys(product(rows, columns), number_format)
+            self.layout.number_formats |= dict.fromkeys(product(rows, columns), f'"{text}"')
+        elif cell.get(f"{_OFFICE}value-type") == "currency":
+            currency = cell.get(f"{_OFFICE}currency") or re.sub(r"[-\d\s.,()]", "", text)
+            self.layout.number_formats |= dict.fromkeys(product(rows, columns), f"[${currency or '¤'}]0")
         last_row = _get_range(cell, "number-rows-spanned", rows.start).stop - 1
         last_column = _get_range(cell, "number-columns-spanned", columns.start).stop - 1
         if (last_row, last_column) != (rows.start, columns.start):

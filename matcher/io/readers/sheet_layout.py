@@ -5,9 +5,14 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from matcher.io.tables.locales import is_currency_label
+
 _FORMAT_TOKEN_PATTERN = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].|.')
 _CONDITION_PATTERN = re.compile(r"\[<=(\d+)\]")
 _UNQUOTED_LITERALS = "-+() "
+_LOCALE_CURRENCY_PATTERN = re.compile(r"\[\$([^-\]]+)")  # [$€-407]
+# The ids of the built-in currency formats. In a locale without dollars, a workbook redefines them.
+BUILT_IN_FORMATS = dict.fromkeys((5, 6, 7, 8, 42, 44), "$0")
 
 
 class CellIndex(NamedTuple):
@@ -22,14 +27,14 @@ class SheetLayout:
     """Indices are 0-based.
 
     Attributes:
-        padded_formats: The number format of each cell that displays an integer as a code.
+        number_formats: The format of each cell that displays a code or a currency.
         uncached_formulas: Formulas that were saved without a result.
         merged_ranges: Each range's first and last cell, or None if calamine reports them.
     """
 
     hidden_rows: list[range] = field(default_factory=list)
     hidden_columns: list[range] = field(default_factory=list)
-    padded_formats: dict[tuple[int, int], str] = field(default_factory=dict)
+    number_formats: dict[tuple[int, int], str] = field(default_factory=dict)
     uncached_formulas: list[CellIndex] = field(default_factory=list)
     merged_ranges: list[tuple[tuple[int, int], tuple[int, int]]] | None = None
 
@@ -50,6 +55,20 @@ def is_zero_padded(number_format: str) -> bool:
     """Return whether `number_format` displays an integer as a code: 000000, 00000-0000 or "V"0000, but not 0.00."""
     tokens = _parse_sections(number_format)[0]
     return tokens.count("0") > 1 and all(len(token) > 1 or token in f"0#{_UNQUOTED_LITERALS}" for token in tokens)
+
+
+@functools.lru_cache(maxsize=1024)
+def find_format_currency(number_format: str) -> str:
+    """Return the currency that `number_format` displays: "€" for `0.00 "€"` or `[$€-407]0`, and else ""."""
+    if match := _LOCALE_CURRENCY_PATTERN.search(number_format):
+        return match[1].strip()
+    tokens = _parse_sections(number_format)[0]
+    literals = "".join(token.strip('"\\') for token in tokens if token[0] not in "[_*0#?,.").strip(_UNQUOTED_LITERALS)
+    return literals if is_currency_label(literals) else ""
+
+
+def is_code_or_currency(number_format: str) -> bool:
+    return is_zero_padded(number_format) or bool(find_format_currency(number_format))
 
 
 def format_padded_integer(value: int, number_format: str) -> str:

@@ -1,10 +1,11 @@
 """What every reader shares: format signatures, size limits, unique column names, and the `Source` that it returns."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pandas as pd
+import pyarrow as pa
 
 from matcher.errors import MatcherError
 from matcher.io.tables.column_lookup import ColumnRole, classify_column_name, is_code
@@ -125,6 +126,11 @@ class Dialect:
     encoding: str = "utf-8"
     code_page: str | None = None
 
+    @property
+    def decimal_mark(self) -> str:
+        """Locales that separate with semicolons use a decimal comma, and their Excel would read 0.953 as 953."""
+        return "," if self.separator == ";" else "."
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Source:
@@ -139,6 +145,7 @@ class Source:
         has_header: False if the column names were generated.
         is_ascii: Whether the file is ASCII text, which every code page can represent.
         encoding_warning: Names the assumed code page. It matters only if values are written in another encoding.
+        format_currencies: By column name, the currency that each worksheet cell's number format displays, or null.
     """
 
     frame: pd.DataFrame
@@ -149,9 +156,10 @@ class Source:
     has_header: bool = True
     is_ascii: bool = False
     encoding_warning: str | None = None
+    format_currencies: Mapping[str, pa.Array] = field(default_factory=dict)
 
     def line_of(self, row: int) -> int:
-        """Return the 1-based line, or worksheet row, on which the row at position `row` of `frame` starts."""
+        """Return the 1-based line, worksheet row or array position at which row `row` of `frame` starts."""
         return int(self._line_numbers[row])
 
     def promote_first_row(self) -> "Source":

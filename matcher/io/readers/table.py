@@ -14,9 +14,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.errors import MatcherError, Message, validate_choice
+from matcher.errors import MatcherError, Message, Parameter, validate_choice
 from matcher.io.readers.delimited import read_delimited
+from matcher.io.readers.encoding import DecodedText, transcode_to_utf8
 from matcher.io.readers.header_detection import LEADING_ROW_COUNT, HeaderHints
+from matcher.io.readers.json_objects import JSON_START_PATTERN, read_json
 from matcher.io.readers.source import (
     BYTES_PER_MEGABYTE,
     DECOMPRESSION_BLOCK_BYTES,
@@ -48,18 +50,18 @@ def read_table(
     columns_hint: Iterable[str | None] = (),
     code_page_hint: str | None = None,
 ) -> Source:
-    """Read a CSV, TSV or Parquet file, a workbook, or a list with one name per line.
+    """Read a CSV, TSV, JSON, JSON Lines or Parquet file, a workbook, or a list with one name per line.
 
     Each keyword overrides what is otherwise detected, and is ignored by formats to which it does not apply.
 
     Args:
         path: The file, a directory of Parquet files, or `-` for standard input.
         sheet: A worksheet's name or 1-based number.
-        encoding: Any encoding that Python supports.
+        encoding: Any encoding that Python supports. It does not override a byte order mark or UTF-8 text.
         separator: One character, `tab`, or `none` for a list with one name per line.
         header: Whether the first non-empty row contains the column names.
         header_line: The 1-based line that contains the column names.
-        hidden: "include" or "skip" a worksheet's hidden rows and columns. Required if it has any.
+        hidden: "include" or "skip" a worksheet's hidden rows and columns. The default is "include".
         columns_hint: Column names that the caller will request. A row that contains one is the header.
         code_page_hint: The code page to assume if the file is not Unicode, in place of a detected one.
 
@@ -93,14 +95,7 @@ def read_table(
 
                 source = read_parquet(data, limits=limits)
             else:
-                source = read_delimited(
-                    data,
-                    encoding=encoding,
-                    code_page_hint=code_page_hint,
-                    separator=separator,
-                    hints=hints,
-                    limits=limits,
-                )
+                source = _read_text(transcode_to_utf8(data, encoding, code_page_hint), separator, hints, limits)
         _validate_cell_sizes(source)
         notes = [*source.notes, *_describe_non_data_rows(source.frame), *_validate_repeated_headers(source)]
     except OSError as error:
@@ -117,6 +112,20 @@ def read_table(
         dialect=dialect,
         notes=tuple(Message(f"{name}: ", note) for note in notes),
         encoding_warning=source.encoding_warning and Message(f"{name}: ", source.encoding_warning),
+    )
+
+
+def _read_text(decoded: DecodedText, separator: str | None, hints: HeaderHints, limits: SizeLimits) -> Source:
+    if separator is None and JSON_START_PATTERN.match(decoded.data):
+        source = read_json(decoded.data.decode(), limits)
+    else:
+        source = read_delimited(decoded.data, separator=separator, hints=hints, limits=limits)
+    note = Message(f"read as {decoded.code_page} (", Parameter("encoding"), " overrides).")
+    return replace(
+        source,
+        dialect=replace(source.dialect, encoding=decoded.encoding, code_page=decoded.code_page),
+        notes=[note, *source.notes] if decoded.code_page else source.notes,
+        encoding_warning=decoded.warning,
     )
 
 

@@ -4,7 +4,7 @@ import io
 
 import xlrd
 
-from matcher.io.readers.sheet_layout import SheetLayout, is_zero_padded
+from matcher.io.readers.sheet_layout import SheetLayout, is_code_or_currency
 from matcher.io.readers.source import SizeLimits
 
 
@@ -21,7 +21,7 @@ def scan_xls_layouts(data: bytes, limits: SizeLimits) -> dict[str, SheetLayout]:
     except Exception as error:  # xlrd has no common base class for its parsing errors.
         raise ValueError(error) from error
     style_formats = [getattr(workbook.format_map.get(style.format_key), "format_str", "") for style in workbook.xf_list]
-    padded_styles = {index: code for index, code in enumerate(style_formats) if code and is_zero_padded(code)}
+    formats = {index: code for index, code in enumerate(style_formats) if code and is_code_or_currency(code)}
     layouts = {}
     for sheet in workbook.sheets():
         cells = [(row, column) for row in range(sheet.nrows) for column in range(sheet.row_len(row))]
@@ -31,6 +31,6 @@ def scan_xls_layouts(data: bytes, limits: SizeLimits) -> dict[str, SheetLayout]:
         layouts[sheet.name] = SheetLayout(
             hidden_rows=[range(row, row + 1) for row, info in sheet.rowinfo_map.items() if info.hidden],
             hidden_columns=[range(column, column + 1) for column, info in sheet.colinfo_map.items() if info.hidden],
-            padded_formats={cell: code for cell in cells if (code := padded_styles.get(sheet.cell_xf_index(*cell)))},
+            number_formats={cell: code for cell in cells if (code := formats.get(sheet.cell_xf_index(*cell)))},
         )
     return layouts

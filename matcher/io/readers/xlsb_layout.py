@@ -4,9 +4,9 @@ import struct
 import zipfile
 from collections.abc import Iterator
 
-from matcher.io.readers.sheet_layout import SheetLayout, is_zero_padded
+from matcher.io.readers.office_package import read_relationships
+from matcher.io.readers.sheet_layout import BUILT_IN_FORMATS, SheetLayout, is_code_or_currency
 from matcher.io.readers.source import SizeLimits
-from matcher.io.readers.xlsx_layout import read_relationships
 
 _ROW_HEADER = 0
 _VALUE_CELLS = range(2, 12)
@@ -25,7 +25,7 @@ _CONTINUATION_BIT = 0x80
 
 def scan_xlsb_layouts(archive: zipfile.ZipFile, limits: SizeLimits) -> dict[str, SheetLayout]:
     """Return each sheet's layout by name. Raises MatcherError if a sheet exceeds `limits`."""
-    member_names = read_relationships(archive, "xl/_rels/workbook.bin.rels")
+    relationships = read_relationships(archive, "xl/workbook.bin")
     style_formats = _read_style_formats(archive)
     string_records = _iter_records(archive, "xl/sharedStrings.bin")
     string_sizes = [len(payload) for record_type, payload in string_records if record_type == _SHARED_STRING]
@@ -33,7 +33,7 @@ def scan_xlsb_layouts(archive: zipfile.ZipFile, limits: SizeLimits) -> dict[str,
     for record_type, payload in _iter_records(archive, "xl/workbook.bin"):
         if record_type == _SHEET:
             relationship_id, name_offset = _read_string(payload, 8)
-            records = _iter_records(archive, member_names[relationship_id])
+            records = _iter_records(archive, relationships[relationship_id].member_name)
             layouts[_read_string(payload, name_offset)[0]] = _scan_sheet(records, style_formats, string_sizes, limits)
     return layouts
 
@@ -42,15 +42,15 @@ def _scan_sheet(
     records: Iterator[tuple[int, bytes]], style_formats: list[str], string_sizes: list[int], limits: SizeLimits
 ) -> SheetLayout:
     layout = SheetLayout()
-    padded_styles = {index: code for index, code in enumerate(style_formats) if is_zero_padded(code)}
+    formats = {index: code for index, code in enumerate(style_formats) if is_code_or_currency(code)}
     row = width = height = string_bytes = 0
     for record_type, payload in records:
         if record_type in _VALUE_CELLS:
             column, style = struct.unpack_from("<II", payload)
             width = max(width, column + 1)
             height = max(height, row + 1)
-            if number_format := padded_styles.get(style & _STYLE_INDEX_MASK):
-                layout.padded_formats[row, column] = number_format
+            if number_format := formats.get(style & _STYLE_INDEX_MASK):
+                layout.number_formats[row, column] = number_format
             if record_type == _SHARED_STRING_CELL:
                 string_bytes += string_sizes[struct.unpack_from("<I", payload, 8)[0]]
         elif record_type == _ROW_HEADER:
@@ -67,16 +67,16 @@ def _scan_sheet(
 
 
 def _read_style_formats(archive: zipfile.ZipFile) -> list[str]:
-    """Return each cell style's number format, or "" for a built-in one."""
-    formats = {}
+    """Return each cell style's number format, or "" for most built-in ones."""
+    formats = dict(BUILT_IN_FORMATS)
     style_formats: list[str] = []
     for record_type, payload in _iter_records(archive, "xl/styles.bin"):
         if record_type == _NUMBER_FORMAT:
-            formats[payload[:2]] = _read_string(payload, 2)[0]
+            formats[int.from_bytes(payload[:2], "little")] = _read_string(payload, 2)[0]
         elif record_type == _BEGIN_CELL_STYLES:  # The named styles come first, in records of the same type.
             style_formats = []
         elif record_type == _STYLE:
-            style_formats.append(formats.get(payload[2:4], ""))
+            style_formats.append(formats.get(int.from_bytes(payload[2:4], "little"), ""))
     return style_formats
 
 

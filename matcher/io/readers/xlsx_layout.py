@@ -1,7 +1,6 @@
 """Scan an xlsx workbook for its sheets' layouts and sizes. Regexes are many times faster here than an XML parser."""
 
 import functools
-import posixpath
 import re
 import string
 import zipfile
@@ -12,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.io.readers.sheet_layout import CellIndex, SheetLayout, is_zero_padded
+from matcher.io.readers.office_package import read_relationships
+from matcher.io.readers.sheet_layout import BUILT_IN_FORMATS, CellIndex, SheetLayout, is_code_or_currency
 from matcher.io.readers.source import DECOMPRESSION_BLOCK_BYTES, SizeLimits
 
 _ADDRESS = rb""" r=["']([A-Z]{1,3})(\d{1,10})["']"""
@@ -39,21 +39,23 @@ def scan_xlsx_layouts(archive: zipfile.ZipFile, limits: SizeLimits) -> dict[str,
     """
     workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     recalculates_on_load = any(node.get("fullCalcOnLoad") in ("1", "true") for node in workbook.iterfind("{*}calcPr"))
-    shared_xml = _read_member(archive, "sharedstrings.xml")
+    shared_xml = _read_member(archive, "xl/sharedStrings.xml")
     string_offsets = [match.start() for match in _SHARED_STRING_PATTERN.finditer(shared_xml)]
     string_sizes = np.diff([*string_offsets, len(shared_xml), len(shared_xml)])
-    padded_styles = _find_padded_styles(_read_member(archive, "xl/styles.xml"))
-    styles = b"|".join(padded_styles)
-    padded_cell_pattern = re.compile(rb"""<(?:\w+:)?c(?=[^<>]*? s=["'](%b)["'])[^<>]*?%b""" % (styles, _ADDRESS))
-    member_names = read_relationships(archive, "xl/_rels/workbook.xml.rels")
+    formats = _read_style_formats(_read_member(archive, "xl/styles.xml"))
+    styles = b"|".join(formats)
+    styled_cell_pattern = re.compile(rb"""<(?:\w+:)?c(?=[^<>]*? s=["'](%b)["'])[^<>]*?%b""" % (styles, _ADDRESS))
+    relationships = read_relationships(archive, "xl/workbook.xml")
     layouts = {}
     for sheet in workbook.iterfind("{*}sheets/{*}sheet"):
         layout = layouts[sheet.attrib["name"]] = SheetLayout()
         relationship_id = next((value for key, value in sheet.attrib.items() if key.endswith("}id")), "")
+        if relationship_id not in relationships:  # a module of macros, or a sheet whose part was removed
+            continue
         width = height = string_bytes = 0
         zero_results = []
         has_other_results = False
-        for block in _iter_row_blocks(archive, member_names[relationship_id]):
+        for block in _iter_row_blocks(archive, relationships[relationship_id].member_name):
             block_width, block_height = _measure_extent(block)
             width, height = max(width, block_width), max(height, block_height)
             if string_offsets:
@@ -63,8 +65,8 @@ def scan_xlsx_layouts(archive: zipfile.ZipFile, limits: SizeLimits) -> dict[str,
             limits.validate_byte_count(string_bytes)
             if b" hidden=" in block:
                 _add_hidden_ranges(layout, block)
-            for style, letters, row in padded_cell_pattern.findall(block) if padded_styles else ():
-                layout.padded_formats[int(row) - 1, _parse_column_letters(letters)] = padded_styles[style]
+            for style, letters, row in styled_cell_pattern.findall(block) if formats else ():
+                layout.number_formats[int(row) - 1, _parse_column_letters(letters)] = formats[style]
             formulas = _FORMULA_CELL_PATTERN.findall(block) if _FORMULA_START_PATTERN.search(block) else ()
             for letters, row, attributes, result in formulas:
                 cell = CellIndex(int(row) - 1, _parse_column_letters(letters))
@@ -79,28 +81,19 @@ def scan_xlsx_layouts(archive: zipfile.ZipFile, limits: SizeLimits) -> dict[str,
     return layouts
 
 
-def read_relationships(archive: zipfile.ZipFile, member_name: str) -> dict[str, str]:
-    """Return the archive member that each of the workbook's relationship ids refers to."""
-    names = {name.lower(): name for name in archive.namelist()}
-    targets = {
-        node.attrib["Id"]: posixpath.normpath(posixpath.join("xl", node.attrib["Target"])).lstrip("/")
-        for node in ElementTree.fromstring(archive.read(member_name))
-    }
-    return {relationship_id: names.get(target.lower(), target) for relationship_id, target in targets.items()}
+def _read_member(archive: zipfile.ZipFile, member_name: str) -> bytes:
+    return archive.read(member_name) if member_name in archive.namelist() else b""
 
 
-def _read_member(archive: zipfile.ZipFile, suffix: str) -> bytes:
-    return b"".join(archive.read(name) for name in archive.namelist() if name.lower().endswith(suffix))
-
-
-def _find_padded_styles(styles_xml: bytes) -> dict[bytes, str]:
-    """Return the zero-padded number formats by style index. No built-in format is one."""
+def _read_style_formats(styles_xml: bytes) -> dict[bytes, str]:
+    """Return the number formats of codes and currencies, by style index."""
     if not styles_xml:
         return {}
     root = ElementTree.fromstring(styles_xml)
-    formats = {node.get("numFmtId"): node.get("formatCode", "") for node in root.iterfind("{*}numFmts/*")}
+    formats: dict[str | None, str] = {str(format_id): code for format_id, code in BUILT_IN_FORMATS.items()}
+    formats |= {node.get("numFmtId"): node.get("formatCode", "") for node in root.iterfind("{*}numFmts/*")}
     style_formats = [formats.get(node.get("numFmtId"), "") for node in root.iterfind("{*}cellXfs/*")]
-    return {b"%d" % index: code for index, code in enumerate(style_formats) if is_zero_padded(code)}
+    return {b"%d" % index: code for index, code in enumerate(style_formats) if is_code_or_currency(code)}
 
 
 def _find_matches(pattern: re.Pattern[bytes], block: bytes) -> pa.Array:

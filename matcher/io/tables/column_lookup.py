@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -38,6 +38,14 @@ _RESULT_COLUMN_PATTERN = re.compile(
     r"(input_)?(cluster_(id|size)|canonical_name|match_\w+|cosine|(left|right)_(row|name|id)|ref_.*)(_\d+)?"
 )
 _KEY_PATTERN = re.compile(f"(?:{_COMPANY_WORDS}|tax|vat|record|row)?(?:id|key|code|no|nr|num|number|nummer|ref|index)")
+_IDENTIFIER_PATTERN = re.compile(
+    r"(?:\b|_)(?:id|key|code|no|nr|num|number|ref|year|zip|postcode|plz|phone|fax)\W*$|nummer$|#"
+)
+# Only the most frequent forms: a match is evidence of a company's name, and a miss is no evidence.
+_LEGAL_FORM_PATTERN = re.compile(
+    r"\w[ ,]+(inc|ltd|limited|llc|llp|plc|corp|corporation|gmbh|ag|s\.?a|s\.?r\.?l|s\.?p\.?a|b\.?v|ltda|sarl|pty)\.?$",
+    re.IGNORECASE,
+)
 _MAX_CLASSIFIED_LENGTH = 100
 
 
@@ -59,6 +67,21 @@ def to_snake_case(column_name: object) -> str:
     return normalize_column_name(column_name).replace(" ", "_")
 
 
+def to_column_key(column_name: object) -> str:
+    """Return a key that is equal for `Vendor ID`, `vendor_id` and `VendorId`."""
+    return to_snake_case(column_name).replace("_", "")
+
+
+def find_column_indices(column_names: Iterable[Hashable], requested: Hashable) -> list[int]:
+    """Return the indices of the columns named `requested`: exactly, or else in any case, or else in any spacing."""
+    column_names = list(column_names)
+    normalizers: tuple[Callable[[Hashable], object], ...] = (lambda name: name, normalize_column_name, to_column_key)
+    for normalize in normalizers:
+        if indices := [index for index, name in enumerate(column_names) if normalize(name) == normalize(requested)]:
+            return indices
+    return []
+
+
 def classify_column_name(column_name: object) -> ColumnRole:
     decomposed = unicodedata.normalize("NFKD", str(column_name)[:_MAX_CLASSIFIED_LENGTH].casefold())
     alphanumerics = "".join(filter(str.isalnum, decomposed))
@@ -71,6 +94,17 @@ def classify_column_name(column_name: object) -> ColumnRole:
     if _KEY_PATTERN.fullmatch(alphanumerics):
         return ColumnRole.KEY
     return ColumnRole.ATTRIBUTE if _ATTRIBUTE_PATTERN.fullmatch(alphanumerics) else ColumnRole.OTHER
+
+
+def is_identifier_column(column_name: object) -> bool:
+    """Return whether, by its name, a column has keys or names, so that its numbers are not quantities."""
+    role = classify_column_name(column_name)
+    has_key_suffix = bool(_IDENTIFIER_PATTERN.search(normalize_column_name(column_name)))
+    return has_key_suffix or role not in (ColumnRole.ATTRIBUTE, ColumnRole.OTHER)
+
+
+def has_legal_form(value: str) -> bool:
+    return bool(_LEGAL_FORM_PATTERN.search(value.strip()[-_MAX_CLASSIFIED_LENGTH:]))
 
 
 def is_result_column(column_name: object) -> bool:
@@ -91,15 +125,13 @@ _MIN_SUGGESTION_SIMILARITY = 0.7
 
 
 def find_column(frame: pd.DataFrame, requested: Hashable, parameter: str = "name", table_name: str = "") -> Hashable:
-    """Return the column name that equals `requested`, or else that differs only in case and whitespace.
+    """Return the column name that equals `requested`, or else that differs only in case, spaces and underscores.
 
     Raises:
         MatcherError: No column or several columns match. The message names the keyword `parameter` and `table_name`.
     """
     column_names = frame.columns.tolist()
-    normalized = normalize_column_name(requested)
-    matches = [name for name in column_names if name == requested]
-    matches = matches or [name for name in column_names if normalize_column_name(name) == normalized]
+    matches = [column_names[index] for index in find_column_indices(column_names, requested)]
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -107,7 +139,7 @@ def find_column(frame: pd.DataFrame, requested: Hashable, parameter: str = "name
             Parameter(parameter),
             f" {requested!r} matches {len(matches)} columns ({_format_column_names(matches)}): rename all but one.",
         )
-    hint = _suggest_column(normalized, column_names)
+    hint = _suggest_column(normalize_column_name(requested), column_names)
     location = table_name and f" in the {table_name}"
     raise MatcherError(f"There is no column {requested!r} for ", Parameter(parameter), f"{location}; {hint}")
 

@@ -13,12 +13,20 @@ _LOCALES = (
     "ru_RU", "uk_UA", "kk_KZ", "he_IL", "ar_AE", "ar_SA", "ar_EG", "id_ID", "ms_MY", "th_TH", "vi_VN", "ja_JP", "zh_CN",
     "ko_KR",
 )  # fmt: skip
-# Common in exports, but not in CLDR.
+# Common in exports, but not among the English symbols of CLDR.
 _INFORMAL_SYMBOLS = {
     "c$": {"CAD"},
     "s$": {"SGD"},
     "rs": {"INR", "PKR", "LKR", "NPR"},
     "fr": {"CHF"},
+    "zł": {"PLN"},
+    "kč": {"CZK"},
+    "kr": {"SEK", "NOK", "DKK", "ISK"},
+    "ft": {"HUF"},
+    "dollar": {"USD"},
+    "pound": {"GBP"},
+    "yen": {"JPY"},
+    "sterling": {"GBP"},
     "lei": {"RON"},
     "tl": {"TRY"},
     "rmb": {"CNY"},
@@ -37,6 +45,31 @@ def _fold_text(text: str) -> str:
 
 
 @functools.cache
+def _load_currency_words() -> dict[str, set[str]]:
+    """Map each informal symbol, and each English name such as "US Dollar", to its codes."""
+    from babel import Locale
+
+    names = {_fold_text(name): {code} for code, name in Locale("en").currencies.items() if " " in name}
+    return names | {f"{name}s": codes for name, codes in names.items()} | _INFORMAL_SYMBOLS
+
+
+def is_currency_label(text: str) -> bool:
+    """Return whether `text` alone is evidently a currency: "USD", "usd", "R$" or "Euro", but not "R" or "Bob"."""
+    from babel.numbers import list_currencies
+
+    is_code = (text.isupper() or text.islower()) and text.upper() in list_currencies()
+    has_sign = not any(map(str.isdigit, text)) and any(unicodedata.category(character) == "Sc" for character in text)
+    return is_code or _fold_text(text) in _load_currency_words() or (has_sign and bool(find_currencies(text)))
+
+
+def is_dollar(code: str) -> bool:
+    """Return whether the currency with an ISO 4217 `code` is written "$" in its own country."""
+    from babel.numbers import get_currency_name
+
+    return bool(re.search("Dollar|Peso|Real", get_currency_name(code, locale="en")))
+
+
+@functools.cache
 def find_currencies(unit: str) -> frozenset[str]:
     """Return the ISO 4217 codes that `unit` can mean: none if it is not a currency, several for "kr".
 
@@ -51,8 +84,8 @@ def find_currencies(unit: str) -> frozenset[str]:
         symbol = max(words, key=len).casefold()  # "USD $"
     if symbol.upper() in list_currencies():
         return frozenset([symbol.upper()])
-    if symbol in _INFORMAL_SYMBOLS:
-        return frozenset(_INFORMAL_SYMBOLS[symbol])
+    if symbol in _load_currency_words():
+        return frozenset(_load_currency_words()[symbol])
     for identifiers in (_LOCALES[:1], _LOCALES):
         symbols = (item for identifier in identifiers for item in Locale.parse(identifier).currency_symbols.items())
         if codes := frozenset(code for code, text in symbols if _fold_text(text) == symbol):

@@ -6,6 +6,7 @@ parsed once in Python, and the digits are converted by Arrow.
 
 import re
 import unicodedata
+from collections.abc import Callable
 from decimal import Context, Decimal
 from typing import NamedTuple
 
@@ -21,11 +22,12 @@ MAX_INTEGER_DIGITS = 18
 MAX_SCALE = 12  # with MAX_INTEGER_DIGITS, leaves 8 digits of PRECISION for sums
 _MAX_EXACT_SCALE = 9  # more decimals are floating-point noise, as in 0.30000000000000004
 _FLOAT_CONTEXT = Context(prec=15)
+_EXACT_CONTEXT = Context(prec=PRECISION)  # for a decimal that is padded with zeros
 _MAX_SHAPE_LENGTH = 80
 _MIN_INTEGER_COUNT = 20
 
 _SYMBOL_TRANSLATION = str.maketrans("−–—△▲’ʼ٫٬", "-----''.,", "\u200e\u200f\u061c")
-_BLANK_PATTERN = re.compile(r"|null|\\n", re.IGNORECASE)
+_BLANK_PATTERN = re.compile(r"|null|nan|\\n", re.IGNORECASE)
 _DASH_PATTERN = re.compile(r"([^\d-]*)-+([^\d-]*)")  # zero in the accounting format
 _VALUE_PATTERN = re.compile(
     r"(?P<prefix>\D*?)(?P<number>(?:(?<![^\W\d_])[.,])?\d(?:[\d.,' ]*\d)?(?:\.(?![-\w]))?)"
@@ -38,17 +40,17 @@ _NUMBER_PATTERNS = {
     )
     for decimal_mark, group_mark in (DECIMAL_MARKS, DECIMAL_MARKS[::-1])
 }
-_SIGNS = {"": 1, "+": 1, "DR": 1, "-": -1, "()": -1, "CR": -1}
-_SIGN_PATTERN = re.compile(r"[-+()]|\b[CD]R\b")
+_SIGNS = dict.fromkeys(["", "+", "DR", "DB", "DEBIT"], 1) | dict.fromkeys(["-", "()", "CR", "CREDIT"], -1)
+_SIGN_PATTERN = re.compile(r"[-+()]|\b(?:[CD]R|DB|CREDIT|DEBIT)\b\.?", re.IGNORECASE)
 
 
 class InvalidNumberError(ValueError):
-    """The value at `row_index` is not a number, or its decimal mark differs from that at `other_row_index`."""
+    """The values at `row_indices` are not numbers or, if `is_mixed`, are two with different decimal marks."""
 
-    def __init__(self, row_index: int, other_row_index: int | None = None) -> None:
-        super().__init__(row_index, other_row_index)
-        self.row_index = row_index
-        self.other_row_index = other_row_index
+    def __init__(self, row_indices: list[int], *, is_mixed: bool = False) -> None:
+        super().__init__(row_indices)
+        self.row_indices = row_indices
+        self.is_mixed = is_mixed
 
 
 class _Shape(NamedTuple):
@@ -61,6 +63,9 @@ class _Shape(NamedTuple):
 class NumberColumn:
     """The numbers in an array of strings, under each decimal mark that fits them all.
 
+    Args:
+        is_unit: Whether text beside a number is valid. By default, any is.
+
     Attributes:
         units: The text beside the numbers, such as "$" or "kg", each with the first row that has it.
         decimal_marks: The marks with which every value is valid.
@@ -70,28 +75,28 @@ class NumberColumn:
         InvalidNumberError: A value is not a number, or no decimal mark fits every value.
     """
 
-    def __init__(self, strings: pa.Array) -> None:
+    def __init__(self, strings: pa.Array, is_unit: Callable[[str], object] = bool) -> None:
         shapes, self._digits = _split_shapes_and_digits(_normalize_digits(strings))
         encoded = pc.dictionary_encode(shapes)
         self._codes: IntArray = encoded.indices.to_numpy()
         # Codes are numbered in order of first occurrence.
         first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(self._codes), prepend=-1)).tolist()
         self._strings = strings
-        self._shapes: list[_Shape] = []
+        parsed = list(map(_parse_shape, encoded.dictionary.to_pylist()))
+        self._shapes = [shape for shape in parsed if shape and (not shape.unit or is_unit(shape.unit))]
+        if len(self._shapes) < len(parsed):
+            is_invalid = np.array([not shape or bool(shape.unit and not is_unit(shape.unit)) for shape in parsed])
+            raise InvalidNumberError(np.flatnonzero(is_invalid[self._codes]).tolist())
         self.units: dict[str, int] = {}
         rejecting_rows: dict[str, int] = {}
         ambiguous_rows = []
-        for row, text in zip(first_rows, encoded.dictionary, strict=True):
-            shape = _parse_shape(text.as_py())
-            if shape is None:
-                raise InvalidNumberError(row)
-            self._shapes.append(shape)
+        for row, shape in zip(first_rows, self._shapes, strict=True):
             if shape.unit:
                 self.units.setdefault(shape.unit, row)
             for mark in set(DECIMAL_MARKS) - set(shape.scales):
                 rejecting_rows.setdefault(mark, row)
             if len(rejecting_rows) == len(DECIMAL_MARKS):
-                raise InvalidNumberError(row, min(rejecting_rows.values()))
+                raise InvalidNumberError(sorted(rejecting_rows.values()), is_mixed=True)
             if len(set(shape.scales.values())) > 1:
                 ambiguous_rows.append(row)
         self.decimal_marks = [mark for mark in DECIMAL_MARKS if mark not in rejecting_rows]
@@ -106,6 +111,10 @@ class NumberColumn:
         integer_count = counts[[shape.sign != 0 and not any(shape.scales.values()) for shape in self._shapes]].sum()
         ambiguous_count = counts[[shape.scales[","] > 0 for shape in self._shapes]].sum()
         return not self.has_decimals(".") and bool(integer_count >= max(_MIN_INTEGER_COUNT, ambiguous_count))
+
+    def list_units(self) -> pa.Array:
+        """Return each value's unit, or null."""
+        return pa.array([shape.unit or None for shape in self._shapes], pa.large_string()).take(self._codes)
 
     def has_decimals(self, decimal_mark: str) -> bool:
         return any(shape.scales[decimal_mark] for shape in self._shapes)
@@ -136,7 +145,7 @@ class NumberColumn:
             literals = pc.replace_with_mask(literals, pa.array(is_float[self._codes]), to_string_array(values))
         magnitudes = np.abs(literals.cast(pa.float64()).to_numpy(zero_copy_only=False))
         if len(large_rows := np.flatnonzero(magnitudes > 10.0**MAX_INTEGER_DIGITS)):
-            raise InvalidNumberError(int(large_rows[0]))
+            raise InvalidNumberError(large_rows.tolist())
         return literals.cast(pa.decimal128(PRECISION, scale))
 
 
@@ -180,7 +189,7 @@ def _parse_shape(text: str) -> _Shape | None:
     if not (match := _VALUE_PATTERN.fullmatch(text)):
         return None
     affixes = f"{match['prefix']} {match['suffix']}"
-    sign = _SIGNS.get("".join(_SIGN_PATTERN.findall(affixes)))
+    sign = _SIGNS.get("".join(_SIGN_PATTERN.findall(affixes)).upper().rstrip("."))
     is_bracketed = "(" in match["prefix"] and ")" in match["suffix"]
     numbers = {mark: pattern.fullmatch(match["number"]) for mark, pattern in _NUMBER_PATTERNS.items()}
     scales = {mark: len(number["fraction"] or "") for mark, number in numbers.items() if number}
@@ -194,5 +203,8 @@ def _round_float(text: str, decimal_mark: str, sign: int) -> str:
     match = _VALUE_PATTERN.fullmatch(_normalize_symbols(text))
     assert match is not None
     number = re.sub(rf"[^\d{decimal_mark}]", "", match["number"]).replace(",", ".")
-    value = _FLOAT_CONTEXT.multiply(Decimal(number + (match["exponent"] or "")), int(sign))
+    is_exact = not match["exponent"] and len(number.partition(".")[2].rstrip("0")) <= _MAX_EXACT_SCALE
+    value = (_EXACT_CONTEXT if is_exact else _FLOAT_CONTEXT).multiply(
+        Decimal(number + (match["exponent"] or "")), int(sign)
+    )
     return f"{value:.{MAX_SCALE}f}".rstrip("0").rstrip(".")

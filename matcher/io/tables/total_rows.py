@@ -1,115 +1,240 @@
-"""Find the total and subtotal rows of an exported table. "Total" is also a company, so the amounts must confirm it."""
+"""Find the total and subtotal rows of an exported table.
 
+"Total" is also a company, and payments of 50, 50 and 100 are three payments. So a total row needs two things: a sign in
+its label or layout, and an amount that is the sum of other rows. The weaker the sign, the fewer sums are tried.
+
+    Acme   I1        100
+    Acme   I2         30
+    Acme   Subtotal  130   <- a total row, as it would be if it were named "Acme Total", or if its invoice were blank
+"""
+
+import functools
 import re
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.io.tables.conversion import format_value, to_strings
-from matcher.runtime.arrays import BoolArray, Float64Array, to_bool_mask
+from matcher.io.tables.column_lookup import has_legal_form
+from matcher.runtime.arrays import BoolArray, Float64Array, IntArray, to_bool_mask
 
-# These also occur in company names.
-_TOTAL_WORDS = "total|sum|summa|suma|soma|toplam|result"
-_CERTAIN_LABELS = (
-    "(grand|sub|report|overall|page|running|net)[- ]?totals?|totals|totaux|sous[- ]total|total g[eé]n[eé]ral"
-    "|total geral|totale( generale| complessivo)?|(eind|sub)?totaal|(gesamt|zwischen|end)?summe"
-    "|gesamt(ergebnis|betrag)?|overall result|totalt|razem|ogółem|celkem|összesen|yhteensä|genel toplam|σύνολο"
-    "|итого|всего|общий итог|合计|合計|总计|総計|總計|小计|小計|합계"
+# These are also names of companies, or ordinary words.
+_AMBIGUOUS_WORDS = (
+    "totals?|sum|summ[ae]|sum[aă]|soma|somm[ae]|toplam|result|résultat|resultaa?t|resultado|risultato|ergebnis|gesamt"
+    "|wynik|kopā|kokku|spolu|skupaj|jumlah|tổng|รวม|योग|कुल|сумма|разом|計|계"
 )
-_KEYWORD_PATTERN = f"(?i){_TOTAL_WORDS}|{_CERTAIN_LABELS}"
+# The labels of Excel's Subtotal command, of pivot tables and of SAP lists, in their common languages.
+_CERTAIN_WORDS = (
+    "(?:grand|sub|report|overall|page|running|net)[- ]?totals?|totals|totaux|sous[- ]total|total g[eé]n[eé]ral"
+    "|total geral|(?:sub)?totale(?: generale| complessivo)?|(?:eind|sub)?totaal|(?:gesamt|zwischen|end)?summe"
+    "|(?:gesamt|teil|zwischen)ergebnis|gesamtbetrag|overall result|totalt|(?:del|total|väli)summa|delsum|i alt|razem"
+    "|ogółem|celkem|(?:mezi)?součet|összesen|(?:rész|vég)?összeg|yhteensä|(?:genel|ara) toplam|ukupno|iš viso|tổng cộng"
+    "|σύνολο|άθροισμα|итого?|всего|(?:общий|промежуточный) итог|всього|підсумок|общо"
+    '|סה["״]כ|(?:ال)?(?:إجمالي|مجموع)|ผลรวม'
+)
+_UNSPACED_WORDS = "[合总総總小集][计計]|汇总|彙總|합계|소계|총계|총합계|요약"
+_WORDS = f"{_CERTAIN_WORDS}|{_UNSPACED_WORDS}|{_AMBIGUOUS_WORDS}"
 _DECORATION = r"[\W_]*"
-_CERTAIN_PATTERN = re.compile(
-    rf"{_DECORATION}(?:{_CERTAIN_LABELS}){_DECORATION}|(?:grand |sub-?)totals?\W.*|totals? for .*", re.IGNORECASE
-)
-_BARE_PATTERN = re.compile(rf"{_DECORATION}(?:{_TOTAL_WORDS}){_DECORATION}", re.IGNORECASE)
+_CERTAIN_PATTERN = re.compile(rf"{_DECORATION}(?:{_CERTAIN_WORDS}|{_UNSPACED_WORDS}){_DECORATION}", re.IGNORECASE)
 _AFFIX_PATTERN = re.compile(
-    rf"^{_DECORATION}(?:{_CERTAIN_LABELS}|{_TOTAL_WORDS})[\s:-]+|[\s:-]+(?:{_CERTAIN_LABELS}|{_TOTAL_WORDS}){_DECORATION}$",
+    rf"^{_DECORATION}(?:(?:{_WORDS})(?![^\W\d_])|{_UNSPACED_WORDS}){_DECORATION}(?:(?:for|of|de|pour|für|по)\b\W*)?"
+    rf"|[\s:(*-]*(?:(?<![^\W\d_])(?:{_WORDS})|{_UNSPACED_WORDS}){_DECORATION}$",
     re.IGNORECASE,
 )
 _MAX_LABEL_LENGTH = 200
-_TOLERANCE = 0.005
-_RELATIVE_TOLERANCE = 1e-11
+_MAX_SUMMED_ROWS = 2000  # and total rows, where a sum has no known start; bounds the time for each candidate
+_CENT = 0.01
+_MAX_INTEGER_ERROR_FRACTION = 0.001  # so that counts such as 3 and 4 are not equal after rounding
+_FLOAT_ERROR_FRACTION = 1e-11
+
+
+class _Sign(Enum):
+    CERTAIN = auto()  # named "Grand Total", or with a label and no name
+    SUBTOTAL = auto()  # "Subtotal" in another column, or "Acme Total" beside the rows of Acme
+    BARE = auto()  # named "Total"
+    PHRASE = auto()  # "Total 2024", or "Total Wine"
+    LAYOUT = auto()  # the name of the rows above, without their details
+
+
+class _Candidate(NamedTuple):
+    sign: _Sign
+    column_name: Hashable = None
+    subject: str = ""  # the label without its word for a total
 
 
 def is_total_label(text: str) -> bool:
     """Return whether `text` is a word for a total, and nothing else."""
-    return len(text) <= _MAX_LABEL_LENGTH and bool(_CERTAIN_PATTERN.fullmatch(text) or _BARE_PATTERN.fullmatch(text))
+    return _find_subject(text) == ""
 
 
-def mark_total_rows(frame: pd.DataFrame, name_column: Hashable, decimals: pa.Array) -> BoolArray:
-    """Mark the rows of one input that total other rows.
+def _find_subject(text: str) -> str | None:
+    """Return "Acme" for "Acme Total" or "Total for Acme", and None if `text` has no word for a total at either end."""
+    if len(text) > _MAX_LABEL_LENGTH or not (match := _AFFIX_PATTERN.search(text)):
+        return None
+    return text[: match.start()] + text[match.end() :]
 
-    A label such as "Grand Total" suffices. "Total", "Total 2024" and "Acme Total" must also equal the sum of the rows
-    since the previous total, of all rows above, of all other rows, or of the rows named Acme. So must a row whose name
-    is blank and whose label is in another column.
 
-    Args:
-        decimals: The amount of each row.
-    """
-    names = pc.utf8_trim_whitespace(to_strings(frame[name_column]))
-    is_total = np.zeros(len(frame), bool)
-    unnamed_rows = np.flatnonzero(to_bool_mask(pc.equal(names, "")))
-    for _, column in frame.take(unnamed_rows).items():
-        values = pc.dictionary_encode(to_strings(column))
-        is_label = np.array([is_total_label(value) for value in values.dictionary.to_pylist()], bool)
-        is_total[unnamed_rows] |= is_label[values.indices.to_numpy()]
-
-    rows = np.flatnonzero(to_bool_mask(pc.match_substring_regex(names, _KEYWORD_PATTERN)))
-    subjects = {}  # for each unconfirmed row, its name without the word for a total
-    for row, name in zip(rows.tolist(), names.take(rows).to_pylist(), strict=True):
-        if len(name) > _MAX_LABEL_LENGTH:
-            continue
-        if _CERTAIN_PATTERN.fullmatch(name):
-            is_total[row] = True
-        elif _BARE_PATTERN.fullmatch(name):
-            subjects[row] = ""
-        elif _AFFIX_PATTERN.search(name):
-            subjects[row] = _AFFIX_PATTERN.sub("", name, count=1)
-    if subjects:
-        amounts = decimals.fill_null(0).cast(pa.float64()).to_numpy()
-        _confirm_total_rows(is_total, subjects, names, amounts)
-        last_row = len(frame) - 1
-        # The total of an export that was filtered afterwards, or whose amounts were rounded.
-        if (
-            subjects.get(last_row) == ""
-            and last_row > 1
-            and amounts[last_row] > amounts[:-1][~is_total[:-1]].max(initial=0)
-        ):
-            other_values = frame.drop(columns=name_column).iloc[last_row]
-            is_total[last_row] |= not any(map(str.isalpha, "".join(map(format_value, other_values))))
+def mark_total_rows(texts: Mapping[Hashable, pa.Array], name_column: Hashable, amounts: Float64Array) -> BoolArray:
+    """Mark the rows of one input that total other rows. `texts` has its other columns, as trimmed strings."""
+    candidates = dict.fromkeys(_find_layout_rows(texts, name_column), _Candidate(_Sign.LAYOUT))
+    for row, candidate in _find_labels(texts, name_column):
+        if row not in candidates or candidate.sign.value < candidates[row].sign.value:
+            candidates[row] = candidate
+    is_total = _Confirmer(texts, name_column, amounts).confirm_rows(candidates)
+    # A blank invoice number, or a status "Total", is ordinary if most of its rows are not sums.
+    weak_rows = [
+        row
+        for row, (sign, column_name, _) in candidates.items()
+        if column_name != name_column and sign != _Sign.CERTAIN
+    ]
+    balance: Counter[_Candidate] = Counter()
+    for row in weak_rows:
+        balance[candidates[row]] += 1 if is_total[row] else -1
+    is_total[[row for row in weak_rows if balance[candidates[row]] < 0]] = False
     return is_total
 
 
-def _confirm_total_rows(is_total: BoolArray, subjects: dict[int, str], names: pa.Array, amounts: Float64Array) -> None:
-    """Set `is_total` for each row in `subjects` whose amount is a sum of other rows."""
+def _find_labels(texts: Mapping[Hashable, pa.Array], name_column: Hashable) -> Iterator[tuple[int, _Candidate]]:
+    is_unnamed = to_bool_mask(pc.equal(texts[name_column], ""))
+    find_subject = functools.cache(_find_subject)
+    for column_name, values in texts.items():
+        rows = np.flatnonzero(to_bool_mask(pc.match_substring_regex(values, f"(?i){_WORDS}")))
+        for row, value in zip(rows.tolist(), values.take(rows).to_pylist(), strict=True):
+            if (subject := find_subject(value)) is None:
+                continue
+            if subject:
+                sign = _Sign.PHRASE
+            elif column_name == name_column:
+                sign = _Sign.CERTAIN if _CERTAIN_PATTERN.fullmatch(value) else _Sign.BARE
+            else:
+                sign = _Sign.CERTAIN if is_unnamed[row] else _Sign.SUBTOTAL
+            yield row, _Candidate(sign, column_name, subject)
 
-    def is_sum(row: int, expected: float) -> bool:
-        return bool(amounts[row] and abs(amounts[row] - expected) <= _TOLERANCE + _RELATIVE_TOLERANCE * abs(expected))
 
-    is_subject = pc.is_in(names, pa.array(set(subjects.values()) - {""}, names.type))
-    sum_by_name = (
-        pd.Series(amounts[to_bool_mask(is_subject)]).groupby(names.filter(is_subject).to_pandas()).sum().to_dict()
-    )
-    prefix_sums = np.append(0, np.cumsum(amounts, dtype=np.longdouble))
-    run_start = 0
-    excluded_sum = 0.0
-    for row in sorted([*subjects, *np.flatnonzero(is_total).tolist()]):
-        if row in subjects:
-            subject = subjects[row]
-            sums = [sum_by_name[subject]] if subject in sum_by_name else []
-            # One equal amount above "Total Wine" is a coincidence.
-            if row - run_start > 1 or (not subject and row > 0) or (row and names[row - 1].as_py() == subject):
-                sums.append(prefix_sums[row] - prefix_sums[run_start])
-            if row > 1:
-                sums.append(prefix_sums[row] - excluded_sum)
-            is_total[row] = any(is_sum(row, expected) for expected in sums)
-        if is_total[row]:
-            run_start = row + 1
-            excluded_sum += amounts[row]
-    detail_sum = float(prefix_sums[-1]) - excluded_sum
-    for row, subject in subjects.items():
-        if not (subject or is_total[row]) and len(amounts) > 2:
-            is_total[row] = is_sum(row, detail_sum - amounts[row])
+def _find_layout_rows(texts: Mapping[Hashable, pa.Array], name_column: Hashable) -> list[int]:
+    """Return the rows that only repeat values of the row above, and lack one in which the two rows above differ."""
+    names = texts[name_column]
+    is_repeat = to_bool_mask(pc.equal(names[1:], names[:-1])) if len(names) else np.zeros(0, bool)
+    rows = np.flatnonzero(is_repeat[1:] & is_repeat[:-1]) + 2
+    lacks_detail = np.zeros(len(rows), bool)
+    for values in texts.values():
+        own, above, second_above = (values.take(rows - offset) for offset in range(3))
+        is_blank, *are_blank_above = (to_bool_mask(pc.equal(part, "")) for part in (own, above, second_above))
+        lacks_detail |= is_blank & ~np.logical_or(*are_blank_above) & to_bool_mask(pc.not_equal(above, second_above))
+        is_kept = is_blank | to_bool_mask(pc.equal(own, above))
+        rows, lacks_detail = rows[is_kept], lacks_detail[is_kept]
+    return list(rows[lacks_detail].tolist())
+
+
+class _Confirmer:
+    """Tests each candidate's amount against sums of detail rows, which are those that are not total rows."""
+
+    def __init__(self, texts: Mapping[Hashable, pa.Array], name_column: Hashable, amounts: Float64Array) -> None:
+        self._texts = texts
+        self._name_column = name_column
+        self._amounts = amounts
+        self._prefix_sums = np.append(0, np.cumsum(amounts, dtype=np.longdouble))
+        self._is_integral = bool((amounts == np.round(amounts)).all())
+
+    def confirm_rows(self, candidates: Mapping[int, _Candidate]) -> BoolArray:
+        amounts, prefix_sums = self._amounts, self._prefix_sums
+        is_total = np.zeros(len(amounts), bool)
+        sums_by_value = self._sum_by_value({candidate.subject for candidate in candidates.values()} - {""})
+        # The sum and the number of the detail rows above each total row. An outer total starts at one of them.
+        block_sums, block_counts = np.zeros(len(candidates) + 1), np.zeros(len(candidates) + 1, np.int64)
+        total_count = block_start = 0
+        excluded_sum = 0.0
+        rows = sorted(candidates)
+        label_counts = Counter(candidates.values())
+        names = self._texts[self._name_column]
+        for row, next_row in zip(rows, [*rows[1:], len(amounts)], strict=False):
+            sign, column_name, subject = candidates[row]
+            if (
+                sign not in (_Sign.CERTAIN, _Sign.BARE)
+                and candidates.get(row - 1) == candidates[row]
+                and not is_total[row - 1]
+            ):
+                continue  # equal payments with one description
+            blocks = slice(max(total_count - _MAX_SUMMED_ROWS, 0), total_count + 1)
+            detail_sum, detail_count = float(prefix_sums[row]) - excluded_sum, row - total_count
+            summed_counts = detail_count - block_counts[blocks]
+            is_block_sum = self._mark_sums(row, detail_sum - block_sums[blocks], summed_counts)
+            if sign is _Sign.PHRASE and subject in sums_by_value:
+                is_total[row] = self._mark_sums(row, *sums_by_value[subject]).any()
+            if sign is _Sign.PHRASE and self._is_beside_subject(row, subject):
+                sign = _Sign.SUBTOTAL
+            elif sign is _Sign.PHRASE and column_name != self._name_column and names[row] == names[row - 1]:
+                # "Vendor total" may follow one invoice, but a description that occurs once must sum several.
+                sign = _Sign.SUBTOTAL if label_counts[candidates[row]] > 1 else _Sign.LAYOUT
+            if sign is _Sign.CERTAIN:
+                is_total[row] = True
+            elif sign is _Sign.BARE:
+                is_total[row] = is_block_sum.any()
+            elif sign is _Sign.PHRASE:  # One equal amount above "Total Wine" is a coincidence.
+                is_total[row] |= (is_block_sum & (summed_counts > 1)).any() and not self._is_company(row, column_name)
+            else:
+                starts = np.arange(row - 1, max(block_start, row - _MAX_SUMMED_ROWS) - 1, -1)
+                starts_above = starts[self._mark_sums(row, prefix_sums[row] - prefix_sums[starts], row - starts)]
+                if sign is _Sign.LAYOUT:
+                    is_total[row] = any(
+                        len(names[start:row].unique()) == 1 for start in starts_above[starts_above < row - 1][:1]
+                    )
+                else:
+                    stops = np.arange(row + 2, min(next_row, row + _MAX_SUMMED_ROWS) + 1)
+                    is_sum_below = self._mark_sums(row, prefix_sums[stops] - prefix_sums[row + 1], stops - row - 1)
+                    is_total[row] |= is_block_sum.any() or len(starts_above) > 0 or is_sum_below.any()
+            if is_total[row]:
+                total_count += 1
+                block_sums[total_count], block_counts[total_count] = detail_sum, detail_count
+                block_start = row + 1
+                excluded_sum += amounts[row]
+        for row in rows:
+            if candidates[row].sign is _Sign.BARE and not is_total[row] and len(amounts) > 2:
+                other_sum = np.array([prefix_sums[-1] - excluded_sum - amounts[row]])
+                is_sum = self._mark_sums(row, other_sum, np.array([len(amounts) - 1])).any()
+                is_total[row] = is_sum or (row == len(amounts) - 1 and self._is_footer(is_total))
+        return is_total
+
+    def _mark_sums(self, row: int, sums: Float64Array, row_counts: IntArray) -> BoolArray:
+        """Mark the `sums`, each of `row_counts` amounts, that equal the amount of `row` but for their rounding."""
+        amount = self._amounts[row]
+        # Each amount is off by up to half a unit, and the errors of many amounts mostly cancel.
+        unit_errors = np.minimum((row_counts + 1) / 2, 2 * np.sqrt(row_counts))
+        tolerances = _CENT * unit_errors
+        if self._is_integral:
+            tolerances = np.minimum(unit_errors, _MAX_INTEGER_ERROR_FRACTION * abs(amount))
+        is_equal = np.abs(sums - amount) <= tolerances + _FLOAT_ERROR_FRACTION * abs(amount)
+        return np.asarray(is_equal & (row_counts > 0) & (amount != 0))
+
+    def _sum_by_value(self, subjects: set[str]) -> dict[str, tuple[Float64Array, IntArray]]:
+        """Return the sum and the number of the rows that have each subject as a value, wherever they are."""
+        sums = {}
+        for values in self._texts.values() if subjects else ():
+            table = pa.table({"value": values, "amount": self._amounts})
+            table = table.filter(pc.is_in(values, pa.array(subjects, values.type)))
+            for group in table.group_by("value").aggregate([("amount", "sum"), ("amount", "count")]).to_pylist():
+                sums[group["value"]] = np.array([group["amount_sum"]]), np.array([group["amount_count"]])
+        return sums
+
+    def _list_values(self, row: int) -> list[str]:
+        return [values[row].as_py() for values in self._texts.values()] if 0 <= row < len(self._amounts) else []
+
+    def _is_beside_subject(self, row: int, subject: str) -> bool:
+        key = re.sub(r"\W", "", subject.casefold())
+        neighbors = self._list_values(row - 1) + self._list_values(row + 1)
+        return bool(key) and any(re.sub(r"\W", "", value.casefold()) == key for value in neighbors)
+
+    def _is_company(self, row: int, label_column: Hashable) -> bool:
+        """Return whether the label has a legal form, or its row has as many details as the row above."""
+        filled_count, filled_count_above = (sum(map(bool, self._list_values(index))) for index in (row, row - 1))
+        return has_legal_form(self._texts[label_column][row].as_py()) or 1 < filled_count_above <= filled_count
+
+    def _is_footer(self, is_total: BoolArray) -> bool:
+        """Return whether the last row is the total of an export from which rows were removed afterwards."""
+        magnitudes = np.abs(self._amounts)
+        word_count = sum(any(map(str.isalpha, value)) for value in self._list_values(len(magnitudes) - 1))
+        return word_count == 1 and bool(magnitudes[-1] > magnitudes[:-1][~is_total[:-1]].max(initial=0))

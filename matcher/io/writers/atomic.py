@@ -119,7 +119,7 @@ def validate_output_path(
         outputs: The run's other output files.
 
     Raises:
-        MatcherError: `path` is not writable, or is one of `inputs` or `outputs`.
+        MatcherError: `path` is not writable, is one of `inputs` or `outputs`, or is inside an input directory.
     """
     file = to_file_path(path)
     if file is None or is_special_file(file):
@@ -127,8 +127,13 @@ def validate_output_path(
     with translate_os_errors(file):
         if file.is_dir():
             raise MatcherError(f"Cannot write {file}: it is a directory.")
-        if any(_is_same_file(file, input_path) for input_path in inputs if input_path is not None):
-            raise MatcherError(f"Cannot write {file}: it is an input of this run; choose another name.")
+        for input_path in filter(None, inputs):
+            if _is_same_file(file, input_path):
+                raise MatcherError(f"Cannot write {file}: it is an input of this run; choose another name.")
+            if any(_is_same_file(directory, input_path) for directory in _resolve_symlinks(file).parents):
+                raise MatcherError(
+                    f"Cannot write {file}: it is inside the input {input_path}; choose another directory."
+                )
         if any(other and _resolve_symlinks(other) == _resolve_symlinks(file) for other in map(to_file_path, outputs)):
             raise MatcherError(f"Cannot write {file}: two outputs of this run have that name.")
         if file.exists() and not os.access(file, os.W_OK):

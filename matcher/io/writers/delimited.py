@@ -75,8 +75,7 @@ def _cast_for_csv(column: pa.ChunkedArray, dialect: Dialect) -> pa.ChunkedArray 
     """Keep numbers, booleans and dates. Cast other types to `large_string`, which `escape_formulas` requires."""
     arrow_type = column.type
     if pa.types.is_floating(arrow_type) or pa.types.is_decimal(arrow_type):
-        # Locales that separate with semicolons use a decimal comma, and Excel would read 0.953 as 953.
-        if dialect.separator != ";":
+        if dialect.decimal_mark == ".":
             return column
         return pc.replace_substring(column.cast(pa.large_string()), ".", ",")
     if pa.types.is_integer(arrow_type) or pa.types.is_boolean(arrow_type) or pa.types.is_date(arrow_type):

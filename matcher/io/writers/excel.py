@@ -64,14 +64,19 @@ def write_workbook(column_names: Sequence[str], columns: Sequence["pd.Series[Any
             column_formats[name] = rustpy_xlsxwriter.Format().set_num_format(number_format)
         width = max(len(format_value(value)) for value in [name, *column.iloc[:_WIDTH_SAMPLE_ROW_COUNT]])
         widths.append(float(min(width + _COLUMN_PADDING, _MAX_COLUMN_WIDTH)))
-    rustpy_xlsxwriter.write_worksheet(
-        _iter_rows(cell_columns),
-        stream,
-        freeze_row=1,
-        bold_headers=True,
-        column_widths=widths,
-        column_formats=column_formats,
-    )
+    try:
+        rustpy_xlsxwriter.write_worksheet(
+            _iter_rows(cell_columns),
+            stream,
+            freeze_row=1,
+            bold_headers=True,
+            column_widths=widths,
+            column_formats=column_formats,
+        )
+    except BaseException as error:  # If the disk fills, the library panics, and that class cannot be imported.
+        if type(error).__name__ != "PanicException" and "(os error" not in str(error):
+            raise
+        raise OSError(0, "the disk is full, or the temporary directory (TMPDIR or TEMP) is missing or full") from error
 
 
 def _iter_rows(cell_columns: dict[str, "pd.Series[Any]"]) -> Iterator[dict[str, Any]]:

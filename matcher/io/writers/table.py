@@ -1,20 +1,23 @@
 """Write a table in the format that its file extension specifies."""
 
 import gzip
+import numbers
 import sys
-from collections.abc import Collection, Iterable
-from contextlib import nullcontext
+from collections.abc import Collection, Hashable, Iterable
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from matcher.errors import MatcherError, Message, Parameter
 from matcher.io.readers.source import Dialect, deduplicate_column_names
-from matcher.io.tables.conversion import NON_TEXT_DTYPE_KINDS, to_strings
+from matcher.io.tables.column_lookup import find_column
+from matcher.io.tables.conversion import NON_TEXT_DTYPE_KINDS, format_with_arrow, to_strings
 from matcher.io.tables.formatting import format_count
 from matcher.io.writers.atomic import (
     OptionalPath,
@@ -26,6 +29,7 @@ from matcher.io.writers.atomic import (
 )
 from matcher.io.writers.delimited import write_delimited
 from matcher.io.writers.excel import validate_worksheet_limits, write_workbook
+from matcher.runtime.arrays import to_bool_mask
 
 SCORE_DECIMALS = 4
 _GZIP_LEVEL = 6
@@ -93,7 +97,8 @@ def write_table(
         if extension == ".xlsx":
             write_workbook(column_names, columns, stream)
             return []
-        table = pa.table(list(map(_to_arrow, columns)), names=column_names)
+        decimal_mark = _get_decimal_mark(extension, dialect)
+        table = pa.table([_to_arrow(column, decimal_mark) for column in columns], names=column_names)
         if extension == ".parquet":
             import pyarrow.parquet as pq
 
@@ -127,6 +132,32 @@ def resolve_dialect(frame: pd.DataFrame, path: OptionalPath, dialect: Dialect) -
     return dialect
 
 
+def pad_ambiguous_amounts(frame: pd.DataFrame, amount: Hashable, path: OptionalPath, dialect: Dialect) -> pd.DataFrame:
+    """Return `frame` with the number 1.125 in the column `amount` as the text 1.1250, if the file will store text.
+
+    A later run that appends to the file could read 1.125 as 1125, but a fourth decimal excludes that.
+    """
+    column_name = find_column(frame, amount, "amount")
+    column = frame[column_name]
+    extension = _get_extension(to_file_path(path))
+    is_mixed = column.dtype == object and pd.api.types.infer_dtype(column) != "string"
+    if extension == ".xlsx" or not (is_mixed or (extension != ".parquet" and pd.api.types.is_numeric_dtype(column))):
+        return frame
+    rows = np.flatnonzero(to_bool_mask(pc.match_substring_regex(format_with_arrow(column), r"^-?[1-9]\d{0,2}\.\d{3}$")))
+    rows = rows[[not isinstance(value, str) for value in column.take(rows)]]
+    if not len(rows):
+        return frame
+    values = column.to_numpy(object, copy=True)
+    values[rows] = [f"{value}0".replace(".", _get_decimal_mark(extension, dialect)) for value in values[rows]]
+    frame = frame.copy(deep=False)
+    frame[column_name] = pd.Series(values, frame.index, object)
+    return frame
+
+
+def _get_decimal_mark(extension: str, dialect: Dialect) -> str:
+    return dialect.decimal_mark if extension.startswith(".csv") else "."
+
+
 def _can_encode(frame: pd.DataFrame, code_page: str) -> bool:
     text_columns = [column for _, column in frame.items() if column.dtype.kind not in NON_TEXT_DTYPE_KINDS]
     try:
@@ -152,12 +183,12 @@ def _round_scores(column: "pd.Series[Any]") -> "pd.Series[Any]":
     return column.astype("float64").round(SCORE_DECIMALS) if column.dtype.kind == "f" else column
 
 
-def _to_arrow(column: "pd.Series[Any]") -> pa.Array | pa.ChunkedArray:
+def _to_arrow(column: "pd.Series[Any]", decimal_mark: str) -> pa.Array | pa.ChunkedArray:
     """Return the column in its own type, or as strings if it has mixed types."""
     inferred_type = pd.api.types.infer_dtype(column) if column.dtype == object else None
-    if inferred_type not in (None, "string", "boolean", "decimal", "floating", "integer"):
-        return to_strings(column)
-    try:
-        return pa.array(column, pa.large_string() if inferred_type == "string" else None, from_pandas=True)
-    except (pa.ArrowException, OverflowError, UnicodeError):
-        return to_strings(column)
+    if inferred_type in (None, "string", "boolean", "decimal", "floating", "integer"):
+        with suppress(pa.ArrowException, OverflowError, UnicodeError):
+            return pa.array(column, pa.large_string() if inferred_type == "string" else None, from_pandas=True)
+    strings = to_strings(column)
+    is_number = pa.array([isinstance(value, numbers.Number) for value in column], pa.bool_())
+    return pc.if_else(is_number, pc.replace_substring(strings, ".", decimal_mark), strings)

@@ -93,7 +93,7 @@ def _rank_strings(values: pa.Array, decimal_mark: str | None) -> FloatArray:
             marks = marks[:1]
         decimals = [numbers.to_decimals(mark) for mark in marks]
     except InvalidNumberError as error:
-        _raise_invalid_value(values, error.row_index)
+        _raise_invalid_value(values, error.row_indices[-1] if error.is_mixed else error.row_indices[0])
     _validate_units(numbers, values)
     hint = ("set the decimal mark with ", Parameter("decimal"), ".")
     return _select_common_ranking(list(map(_rank_array, decimals)), values, *hint)

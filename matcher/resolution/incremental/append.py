@@ -8,8 +8,8 @@ import pandas as pd
 
 from matcher.errors import MatcherError, Parameter
 from matcher.io.input_table import InputTable
-from matcher.io.sources import SOURCE_COLUMN, CombinedInput, stack_column, to_column_key
-from matcher.io.tables.column_lookup import find_name_column
+from matcher.io.sources import SOURCE_COLUMN, CombinedInput, stack_column
+from matcher.io.tables.column_lookup import find_name_column, to_column_key
 from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.result_columns import find_renamed_columns, mark_result_columns
 from matcher.io.tables.row_keys import KeyedTable, validate_ids
@@ -28,11 +28,16 @@ def append_to_previous(
     Raises:
         MatcherError: The tables do not agree on having sources or an id column, or the new ids are invalid.
     """
-    old = _extract_input_columns(previous_table)
+    old_table = _extract_input_columns(previous_table)
+    old = old_table.frame
+    has_sources = _has_sources(old, previous_table)
     old_names: dict[str, Hashable] = {to_column_key(name): name for name in old.columns}
     name_key = to_column_key(inputs.name_column)
     name_column = old_names[name_key] if name_key in old_names else find_name_column(old)
     old_names[name_key] = name_column
+
+    if has_sources and inputs.source_column is None and "inputsource" in old_names:
+        old_names[SOURCE_COLUMN] = old_names["inputsource"]  # The list's own column was renamed when it was stacked.
 
     def align_columns(frame: pd.DataFrame) -> pd.DataFrame:
         return frame.rename(columns=lambda name: old_names.get(to_column_key(name), name))
@@ -52,7 +57,7 @@ def append_to_previous(
         id_column = old_names[to_column_key(id_column)]
 
     source_column = inputs.source_column
-    if SOURCE_COLUMN not in old.columns:
+    if not has_sources:
         if source_column is not None:
             raise MatcherError(
                 f"The result in {previous_table.title} has no sources, so ",
@@ -68,11 +73,11 @@ def append_to_previous(
         source_column = SOURCE_COLUMN
 
     if id_column is not None:
-        old_table, new_table = (
+        old_keys, new_keys = (
             KeyedTable(frame, name_column, id_column, source_column=source_column) for frame in (old, new)
         )
-        validate_ids(new_table)
-        replaced_rows = find_replaced_rows(new_table, old_table)
+        validate_ids(new_keys)
+        replaced_rows = find_replaced_rows(new_keys, old_keys)
         is_replaced = np.isin(np.arange(len(old)), replaced_rows)
     else:
         replaced_rows = np.full(len(new), -1)
@@ -90,19 +95,30 @@ def append_to_previous(
     stacked = pd.concat(columns, axis=1, ignore_index=True)
     stacked.columns = pd.Index(column_names, tupleize_cols=False)
     tables = [replace(table, frame=align_columns(table.frame)) for table in inputs.tables]
-    tables.insert(0, InputTable(old.take(kept_rows), previous_table.title))
-    return CombinedInput(stacked, name_column, source_column, tables, inputs.notes)
+    tables.insert(0, old_table.take_rows(kept_rows))
+    return replace(inputs, frame=stacked, name_column=name_column, source_column=source_column, tables=tables)
 
 
-def _extract_input_columns(previous_table: InputTable) -> pd.DataFrame:
+def _has_sources(old: pd.DataFrame, previous_table: InputTable) -> bool:
+    """Return whether a run added the column `source`, which a single input may have had itself."""
+    if SOURCE_COLUMN not in old.columns:
+        return False
+    if previous_table.find_column_index("survivor_id") is not None:
+        return previous_table.find_column_index("survivor_source") is not None
+    return "" not in to_strings(old[SOURCE_COLUMN]).unique().to_pylist()
+
+
+def _extract_input_columns(previous_table: InputTable) -> InputTable:
     """Drop the result columns, and undo the renaming and formula escaping of the input columns."""
     frame = previous_table.frame
     input_names = find_renamed_columns(frame.columns)
     column_names = [input_names.get(index, name) for index, name in enumerate(frame.columns)]
     is_input = np.logical_not(mark_result_columns(frame.columns))
     frame = frame.set_axis(pd.Index(column_names, tupleize_cols=False), axis=1).loc[:, is_input].reset_index(drop=True)
-    if previous_table.source is not None:
+    source = previous_table.source
+    if source is not None:
+        source = replace(source, frame=source.frame.loc[:, is_input])
         for index, (_, column) in enumerate(frame.items()):
             if pd.api.types.is_string_dtype(column):
                 frame.isetitem(index, unescape_formulas(to_strings(column)).to_pandas().where(column.notna()))
-    return frame
+    return InputTable(frame, previous_table.title, source)
