@@ -121,7 +121,8 @@ class Matches(ScoredResult[DedupeRun]):
 
         Returns:
             One row per cluster, largest first: `cluster_id`, `canonical_name`, `rows` and `total`; with groups also
-            `group_id`, `group_name` and `group_total`. Sums are decimals, or integers if every amount is one.
+            `group_id`, `group_name` and `group_total`. With `by`, a cluster has a row for each value. Sums are
+            decimals, or integers if every amount is one.
 
         Raises:
             MatcherError: If `amount` was not given.

@@ -18,7 +18,7 @@ from matcher.errors import (
     validate_threshold,
 )
 from matcher.io.input_table import DecisionTables
-from matcher.io.tables.conversion import from_frame
+from matcher.io.tables.conversion import TableLibrary, from_frame
 from matcher.options import MAX_REVIEW_PAIRS
 from matcher.resolution.decisions.loading import log_warnings
 from matcher.resolution.review.table import SIDES, build_review_table
@@ -71,7 +71,7 @@ def run_with_judge(run_job: Callable[[OptionsType], RunType], options: OptionsTy
 
 
 class ScoredResult(Generic[RunType]):
-    def __init__(self, run: RunType, table_library: str | None) -> None:
+    def __init__(self, run: RunType, table_library: TableLibrary | None) -> None:
         self.run = run
         self._table_library = table_library
 

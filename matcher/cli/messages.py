@@ -72,7 +72,8 @@ def format_dedupe_summary(summary: dict[str, Any]) -> Iterator[str]:
     if "groups" in summary:
         yield f"The clusters form {format_count(summary['groups'], 'corporate group')}."
     if "amounts" in summary:
-        yield from _format_amount_summary(summary["amounts"])
+        for amounts in summary["amounts"].get("currencies", [summary["amounts"]]):
+            yield from _format_amount_summary(amounts)
     elif summary["largest_clusters"]:
         yield "Largest clusters:"
         for cluster in summary["largest_clusters"]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from matcher.fields.columns import build_list_table
 from matcher.fields.table_encoder import EncodedTable, encode_table
 from matcher.io.input_table import PREVIOUS_COLUMNS, InputTable, load_input_table
-from matcher.io.sources import CombinedInput, Inputs, combine_inputs
+from matcher.io.sources import CombinedInput, Inputs
 from matcher.io.tables.column_lookup import find_column
 from matcher.names.normalization.rule_compiler import load_rules
 from matcher.options import DedupeOptions, list_values
@@ -20,20 +20,20 @@ from matcher.resolution.clustering.result import (
 )
 from matcher.resolution.clustering.scored_list import ScoredList, score_list
 from matcher.resolution.decisions.loading import AppliedDecisions, apply_cluster_decisions, log_warnings
+from matcher.resolution.inputs import prepare_inputs
 from matcher.resolution.run import ReviewPairs, Run
 from matcher.runtime.arrays import Float64Array, IntArray, find_group_argmin
 from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_threshold
 from matcher.scoring.stages import LocalRows, load_evidence
 
 if TYPE_CHECKING:
-    from matcher.io.amounts import Amounts
     from matcher.resolution.incremental.previous_result import PreviousResult
     from matcher.resolution.review.cluster_pairs import ReviewQueue
 
 
 def run_dedupe(data: Inputs | CombinedInput, options: DedupeOptions) -> "DedupeRun":
     """Read, normalize, weight, block and score `data`."""
-    run = DedupeRun(combine_inputs(data, options.name, options.rename), options)  # stack the inputs and check them
+    run = DedupeRun(data, options)  # stack the inputs and check them
     run.load_decisions()  # before the slow stages, so that an error in them is reported at once
     # Normalize the names, learn their vocabulary, weight their tokens by TF-IDF, and clean the compared columns.
     run.encoded = encode_table(run.table.frame, run.table.name_column, run.columns, options, run.create_workers())
@@ -54,25 +54,17 @@ class DedupeRun(Run[DedupeOptions]):
     encoded: EncodedTable
     scored: ScoredList
 
-    def __init__(self, inputs: CombinedInput, options: DedupeOptions) -> None:
+    def __init__(self, data: Inputs | CombinedInput, options: DedupeOptions) -> None:
         """Validate every input but the decisions."""
         super().__init__(options, options.settings, {})
         self._previous_table = None
         if options.previous is not None:
             self._previous_table = load_input_table(options.previous, "previous", PREVIOUS_COLUMNS)
-            if options.append:
-                from matcher.resolution.incremental.append import append_to_previous
-
-                inputs = append_to_previous(inputs, self._previous_table, options.id)
+        inputs, self.amounts = prepare_inputs(data, options, self._previous_table)
         self.input_notes += inputs.notes
         frame = inputs.frame
         self.fill_columns = [find_column(frame, column_name, "fill") for column_name in list_values(options.fill)]
-        self.amounts: Amounts | None = None
         self.row_amounts: Float64Array | None = None  # for ranking; 0 for a row that no total includes
-        if options.amount is not None:
-            from matcher.io.amounts import read_amounts
-
-            self.amounts = read_amounts(inputs, options.amount, options.decimal)
         self.table, self.columns = build_list_table(inputs, options.id, options.comparison)
         self.distinct_masks = mark_distinct_sources(self.table, options.distinct)
         self.keep_ranks = None
@@ -126,7 +118,7 @@ class DedupeRun(Run[DedupeOptions]):
             from matcher.resolution.totals import describe_excluded_amounts
 
             is_named = self.encoded.record_of_row >= 0
-            self.row_amounts = np.where(is_named & ~amounts.is_total_row, amounts.decimals.cast(pa.float64()), 0.0)
+            self.row_amounts = amounts.compute_weights(is_named)
             self.input_warnings += log_warnings(describe_excluded_amounts(amounts, is_named))
 
     def prepare_resolution(self) -> None:
