@@ -21,6 +21,7 @@ from matcher.names.normalization.learned_affixes import (
 from matcher.names.normalization.patterns import apply_patterns
 from matcher.names.normalization.rule_compiler import CompiledRules
 from matcher.names.normalization.sites import QUALIFIER_DTYPE
+from matcher.names.normalization.text_columns import replace_matches
 from matcher.names.normalization.unicode import expand_foldings
 from matcher.names.normalization.variants import parse_variants
 from matcher.runtime.arrays import (
@@ -146,10 +147,7 @@ def parse_chunk(raw_names: pa.Array, rules: CompiledRules) -> ParsedNames:
 
 def collapse_whitespace(raw_names: pa.Array) -> pa.Array:
     """Replace each run of ASCII whitespace with one space, and trim. Folding does the same for other whitespace."""
-    raw_names = pc.ascii_trim_whitespace(raw_names)
-    is_irregular = pc.match_substring_regex(raw_names, r"  |[\t\n\f\r]")
-    collapsed = pc.replace_substring_regex(raw_names.filter(is_irregular), r"\s+", " ")
-    return pc.replace_with_mask(raw_names, is_irregular, collapsed)
+    return replace_matches(pc.ascii_trim_whitespace(raw_names), r"\s\s+|[\t\n\f\r]", " ")
 
 
 def _merge_chain_sites(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from matcher.names.normalization import flags
 from matcher.names.normalization.learned_affixes import Affix, build_chain_table, compile_affixes
@@ -16,7 +17,7 @@ from matcher.names.normalization.phrase_matcher import ParserTables, PhraseTable
 from matcher.names.normalization.rule_loader import RuleLayer, build_rule_layers, read_rule_file
 from matcher.names.normalization.sites import load_towns
 from matcher.names.normalization.tokenizer import tokenize_strings
-from matcher.names.normalization.unicode import list_foldings
+from matcher.names.normalization.unicode import expand_foldings
 from matcher.names.vocabulary.tokens import load_priors
 from matcher.names.word_roles import load_word_roles
 from matcher.options import Settings
@@ -269,35 +270,34 @@ def _iterate_rules(
         yield from (_Rule(**rule._asdict()) for rule in iterate_legal_form_rules(layer, legal_form_ids, country_bits))
 
 
-def _fold_phrase(phrase: str) -> list[str]:
-    """Return every folding under which `phrase` is recognized, the primary one first."""
-    if phrase.isascii():
+def _fold_phrases(phrases: list[str]) -> dict[str, list[str]]:
+    """Return the tokens of every folding under which each phrase is recognized, the primary one first."""
+    spellings = []
+    for phrase in dict.fromkeys(phrases):
         template = phrase.replace(" and ", " & ")
-        if "&" not in template:
-            return [phrase]
-        return [template.replace("&", f" {conjunction} ") for conjunction in ("", "and", "und", "et")]
-    return [
-        folded
-        for folded, variant_flags in list_foldings(phrase)
-        if not variant_flags & flags.VARIANT_TRANSLITERATED
-        or len(folded.replace(" ", "")) >= _MIN_TRANSLITERATION_LENGTH
-    ]
-
-
-def _tokenize_phrases(phrases: list[str]) -> list[str]:
-    return tokenize_strings(to_string_array(phrases)).to_pylist()
+        if "&" in template and phrase.isascii():
+            spellings += [(phrase, template.replace("&", f" {word} ")) for word in ("", "and", "und", "et")]
+        else:
+            spellings.append((phrase, phrase))
+    foldings = expand_foldings(to_string_array([spelling for _, spelling in spellings]), repair=False)
+    letter_counts = pc.utf8_length(pc.replace_substring(foldings.strings, " ", "")).to_numpy()
+    is_transliterated = foldings.variant_flags & flags.VARIANT_TRANSLITERATED != 0
+    foldings = foldings.select_rows(~is_transliterated | (letter_counts >= _MIN_TRANSLITERATION_LENGTH))
+    tokens_by_phrase: dict[str, list[str]] = {}
+    for index, tokens in zip(
+        foldings.source_indices.tolist(), tokenize_strings(foldings.strings).to_pylist(), strict=True
+    ):
+        tokens_by_phrase.setdefault(spellings[index][0], []).append(tokens)
+    return tokens_by_phrase
 
 
 def _merge_rules(rules: list[_Rule]) -> tuple[dict[str, _Entry], dict[str, int]]:
     """Return the entries by their letters, and `CompiledRules.legal_form_tokens`."""
-    folded_rules = [(rule, folded) for rule in rules for folded in _fold_phrase(rule.phrase)]
-    phrases = _tokenize_phrases([folded for _, folded in folded_rules])
-    raw_replacements = list(dict.fromkeys(rule.replacement for rule, _ in folded_rules))
-    replacement_tokens = _tokenize_phrases([_fold_phrase(replacement)[0] for replacement in raw_replacements])
-    replacements = dict(zip(raw_replacements, replacement_tokens, strict=True))
+    foldings = _fold_phrases([rule.phrase for rule in rules] + [rule.replacement for rule in rules])
     entries = {"": _Entry()}
     legal_form_tokens = {}
-    for (rule, _), phrase in zip(folded_rules, phrases, strict=True):
+    folded_rules = [(rule, phrase) for rule in rules for phrase in foldings[rule.phrase]]
+    for rule, phrase in folded_rules:
         if not phrase:
             continue
         letters = phrase.replace(" ", "")
@@ -305,7 +305,7 @@ def _merge_rules(rules: list[_Rule]) -> tuple[dict[str, _Entry], dict[str, int]]
         entry.token_count = max(entry.token_count, phrase.count(" ") + 1)
         if rule.replacement:
             entry.roles &= ~(_NUMERAL_ROLES | flags.ROLE_CARDINAL_WORD | flags.ROLE_ORDINAL)
-            entry.replacement = replacements[rule.replacement] if rule.roles else ""
+            entry.replacement = foldings[rule.replacement][0] if rule.roles else ""
         if rule.legal_form:
             entry.roles &= ~_LEGAL_FORM_ROLES
             entry.form_flags &= ~_FORM_SPELLING_FLAGS
