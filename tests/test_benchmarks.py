@@ -55,9 +55,18 @@ def test_terms():
     assert "| `plots.precision_recall`" in run_benchmark("terms.py", NAMES, "--name", "name", "--sizes", 200)
 
 
-def test_training(vendors, tmp_path):
+@pytest.fixture
+def data_directory(vendors, tmp_path):
     (tmp_path / "ledger/sample").mkdir(parents=True)
     records = vendors.rename(columns={"vendor_id": "id", "true_company": "entity"})[["id", "name", "entity"]]
     records.to_csv(tmp_path / "ledger/sample/records.csv.gz", index=False)
-    shutil.copy(RULES_DIRECTORY / "pair_model.json", tmp_path / "sample.json")
-    assert "\nmean " in run_benchmark("training.py", tmp_path, tmp_path)
+    return tmp_path
+
+
+def test_judgments(data_directory):
+    assert "\nmean " in run_benchmark("judgments.py", data_directory)
+
+
+def test_training(data_directory):
+    shutil.copy(RULES_DIRECTORY / "pair_model.json", data_directory / "sample.json")
+    assert "\nmean " in run_benchmark("training.py", data_directory, data_directory)

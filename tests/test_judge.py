@@ -15,6 +15,7 @@ from rapidfuzz import fuzz, utils
 
 from matcher.api.judge import JudgeError, judge_pairs
 from matcher.api.judge.calibration import estimate_probabilities, load_control_pairs
+from matcher.cli import run_command
 from matcher.errors import MatcherError
 
 pytest.importorskip("openai", reason="the judge needs the judge extra")
@@ -140,10 +141,11 @@ def test_a_repeated_run_asks_only_new_pairs_in_order_up_to_the_limit(ask, server
     pd.testing.assert_frame_equal(second, third)
 
 
-def test_a_table_resumes_like_a_file_and_no_pairs_send_nothing(ask, server):
+def test_a_table_resumes_like_a_file_and_no_pairs_send_nothing(ask, server, caplog):
     empty, _ = ask(create_pairs(0), judgments=None)
     assert empty.empty and not server.requests
     first, _ = ask(create_pairs(1), judgments=empty)
+    assert "not saved to a file" in caplog.text
     server.pop_asked_names()
     second, _ = ask(create_pairs(2), judgments=first)
     assert server.pop_asked_names() == ["Oak 1"] and len(get_evidence(second)) == 2
@@ -355,3 +357,50 @@ def test_invalid_arguments_are_refused_before_any_request(ask, server, monkeypat
     with pytest.raises(MatcherError, match=message):
         ask(create_pairs(1), **options | {"endpoint": options.get("endpoint", server.url).format(host=server.host)})
     assert not server.requests
+
+
+@pytest.fixture
+def run_job(vendors, register, tmp_path, monkeypatch):
+    """Run a command on the sample, and return its exit status."""
+    monkeypatch.chdir(tmp_path)
+    vendors.to_csv("vendors.csv", index=False)
+    register.to_csv("register.csv", index=False)
+
+    def run_on_sample(job, *options):
+        inputs = ["vendors.csv"] if job == "dedupe" else ["vendors.csv", "register.csv"]
+        return run_command([job, *inputs, "--name", "name", "--compare", "city", "-o", "out.csv", *options])
+
+    return run_on_sample
+
+
+@pytest.mark.parametrize("job", ["dedupe", "link"])
+def test_the_command_uses_the_answers_and_the_file_alone_reproduces_its_result(run_job, server, path, capsys, job):
+    output = path.with_name("out.csv")
+    options = ["--judge", server.url, "--judge-model", "test", "--judgments", str(path)]
+    assert run_job(job) == 0
+    unjudged = output.read_bytes()
+    server.respond = lambda pairs: (200, build_completion(build_answers(pairs, lambda _: "same")))
+    assert run_job(job, *options) == 0 and output.read_bytes() == unjudged
+    assert "change nothing" in capsys.readouterr().err
+    sides = [pair[side] for request in server.requests for pair in request["pairs"] for side in ("left", "right")]
+    assert {column for side in sides for column in side} == {"name", "city"}
+
+    path.unlink()
+    server.respond = lambda pairs: (
+        200,
+        build_completion(build_answers(pairs, lambda pair: EXPECTED_ANSWERS.get(pair["left"]["name"], "different"))),
+    )
+    assert run_job(job, *options) == 0
+    judged = output.read_bytes()
+    assert judged != unjudged and server.pop_asked_names()
+    for repeated_options in (options, options[-2:]):
+        assert run_job(job, *repeated_options) == 0 and output.read_bytes() == judged
+    assert not server.requests
+
+
+def test_a_failed_command_keeps_the_earlier_output(run_job, server, path, capsys):
+    output = path.with_name("out.csv")
+    output.write_text("earlier")
+    server.respond = lambda _: (401, {})
+    assert run_job("dedupe", "--judge", server.url, "--judge-model", "test", "--judgments", str(path)) == 1
+    assert output.read_text() == "earlier" and "set MATCHER_JUDGE_KEY" in capsys.readouterr().err

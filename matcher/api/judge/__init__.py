@@ -34,6 +34,8 @@ _BATCH_SIZE = 10  # pairs; they share the cost of the instructions, and a small 
 _CONCURRENT_REQUEST_COUNT = 4  # the default number of slots of llama.cpp's server
 _MAX_CONSECUTIVE_UNUSABLE_RESPONSES = 5  # a few are chance; more mean that the model cannot follow the format
 
+_logger = logging.getLogger("matcher.review")  # which even a quiet run prints
+
 
 class JudgeResult(NamedTuple):
     judgments: pd.DataFrame
@@ -75,7 +77,11 @@ def judge_pairs(
     messages: list[str] = []
     if asked_pairs or controls:
         counts = f"{format_count(len(asked_pairs), 'pair')} and {format_count(len(controls), 'control pair')}"
-        logging.getLogger("matcher.review").warning("Sending %s to %s, for the model %s.", counts, client.host, model)
+        _logger.warning("Sending %s to %s, for the model %s.", counts, client.host, model)
+        if table.path is None:
+            _logger.warning(
+                Message("The answers are not saved to a file; give a path as ", Parameter("judgments"), ".")
+            )
         messages += _collect_answers(client, table, list(_build_batches(asked_pairs, controls)), progress)
     else:
         messages.append("No pair is new to the judge, so nothing was sent.")

@@ -38,15 +38,15 @@ class JudgmentsTable:
 
     def __init__(self, judgments: TableOrPath | None, model: str) -> None:
         self._model = model
-        self._path = to_file_path(judgments) if isinstance(judgments, str | os.PathLike) else None
+        self.path = to_file_path(judgments) if isinstance(judgments, str | os.PathLike) else None
         self._dialect = Dialect()
         self._columns = list(_COLUMNS)
         self._rows: list[Row] = []
         self._saved_row_count: int | None = None
         self._lock = threading.Lock()
-        if self._path is not None:
-            validate_table_output(self._path, inputs=())
-            if not self._path.exists() or not self._path.stat().st_size:
+        if self.path is not None:
+            validate_table_output(self.path, inputs=())
+            if not self.path.exists() or not self.path.stat().st_size:
                 return
         if judgments is not None:
             self._load_rows(load_input_table(judgments, "judgments", _REQUIRED_COLUMNS))
@@ -105,9 +105,9 @@ class JudgmentsTable:
 
     def save_changes(self) -> None:
         """Replace the file atomically, if there is a path and rows were added."""
-        if self._path is not None and self._saved_row_count != len(self._rows):
+        if self.path is not None and self._saved_row_count != len(self._rows):
             frame = self.build_frame()
-            write_table(frame, self._path, dialect=self._dialect)
+            write_table(frame, self.path, dialect=self._dialect)
             self._saved_row_count = len(frame)
 
 
