@@ -100,9 +100,9 @@ class Workers:
 
     def _track_progress(self, results: Iterable[Result], item_count: int) -> Iterator[Result]:
         is_shown = self.show_progress and item_count >= _MIN_PROGRESS_ITEM_COUNT
-        with open_progress_bar(self._stage_name, item_count, is_shown) as advance:
+        with open_progress_bar(self._stage_name, item_count, is_shown) as add_progress:
             for result in results:
-                advance(1)
+                add_progress(1)
                 yield result
 
 
@@ -118,7 +118,7 @@ def open_progress_bar(label: str, total: int, is_shown: bool) -> Iterator[Callab
         )
     finished_count = 0
 
-    def advance(item_count: int) -> None:
+    def add_progress(item_count: int) -> None:
         nonlocal finished_count
         finished_count += item_count
         progress_listener.get()(label, finished_count / total)
@@ -126,7 +126,7 @@ def open_progress_bar(label: str, total: int, is_shown: bool) -> Iterator[Callab
             bar.update(item_count)
 
     try:
-        yield advance
+        yield add_progress
     finally:
         if bar is not None:
             bar.close()

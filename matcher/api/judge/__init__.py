@@ -19,9 +19,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from matcher.api.judge.calibration import describe_calibration, load_control_pairs
+from matcher.api.judge.calibration import Row, describe_calibration, load_control_pairs
 from matcher.api.judge.client import JudgeClient, JudgeError, UnusableResponseError
-from matcher.api.judge.table import JudgmentsTable, Row, read_rows
+from matcher.api.judge.table import JudgmentsTable, read_rows
 from matcher.errors import MatcherError, Message, Parameter, join_messages, validate_positive_int
 from matcher.io.input_table import TableOrPath
 from matcher.io.tables.formatting import format_count
@@ -121,11 +121,14 @@ def _collect_answers(client: JudgeClient, table: JudgmentsTable, batches: list[l
     errors: list[MatcherError] = []
     unusable_streak = 0
     # Unlike an executor's threads, these are daemons, so Ctrl-C does not wait for a slow request.
-    with ThreadPool(_CONCURRENT_REQUEST_COUNT) as pool, open_progress_bar("judge", pair_count, progress) as advance:
+    with (
+        ThreadPool(_CONCURRENT_REQUEST_COUNT) as pool,
+        open_progress_bar("judge", pair_count, progress) as add_progress,
+    ):
         try:
             for batch_size, error in pool.imap_unordered(ask_batch, batches):
                 table.save_changes()
-                advance(batch_size)
+                add_progress(batch_size)
                 errors += [error] if error else []
                 unusable_streak = unusable_streak + 1 if error else 0
                 if unusable_streak >= _MAX_CONSECUTIVE_UNUSABLE_RESPONSES:

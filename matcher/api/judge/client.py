@@ -17,8 +17,9 @@ from urllib.parse import parse_qsl, urlsplit
 import pandas as pd
 
 from matcher.api.judge.calibration import ANSWERS, Row
-from matcher.api.judge.table import SIDES, extract_side
+from matcher.api.judge.table import extract_side
 from matcher.errors import MatcherError, Parameter
+from matcher.resolution.review.table import SIDES
 from matcher.runtime.resources import import_optional
 
 KEY_VARIABLE = "MATCHER_JUDGE_KEY"

@@ -2,8 +2,7 @@
 
 import os
 import threading
-import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import replace
 
 import pandas as pd
@@ -12,14 +11,15 @@ from matcher.api.judge.calibration import ANSWERS, Row, estimate_probabilities
 from matcher.errors import MatcherError, Parameter
 from matcher.io.input_table import InputTable, TableOrPath, load_input_table
 from matcher.io.readers.source import Dialect
-from matcher.io.tables.conversion import to_strings
+from matcher.io.tables.conversion import format_value, to_strings
 from matcher.io.tables.row_keys import clean_values
 from matcher.io.writers.atomic import to_file_path
 from matcher.io.writers.table import validate_table_output, write_table
+from matcher.resolution.review.table import SIDES
+from matcher.runtime.arrays import to_string_array
+from matcher.scoring.judgments import JUDGMENT_COLUMNS, keep_letters, parse_probabilities
 
-SIDES = ("left", "right")
-_REQUIRED_COLUMNS = ("left_name", "right_name", "probability")
-_COLUMNS = (*_REQUIRED_COLUMNS, "answer", "reason", "model", "expected")
+_COLUMNS = (*JUDGMENT_COLUMNS, "answer", "reason", "model", "expected")
 
 
 def read_rows(frame: pd.DataFrame) -> list[Row]:
@@ -49,25 +49,23 @@ class JudgmentsTable:
             if not self.path.exists() or not self.path.stat().st_size:
                 return
         if judgments is not None:
-            self._load_rows(load_input_table(judgments, "judgments", _REQUIRED_COLUMNS))
+            self._load_rows(load_input_table(judgments, "judgments", JUDGMENT_COLUMNS))
 
     def _load_rows(self, table: InputTable) -> None:
         column_names = list(map(str, table.frame.columns))
         for name in _COLUMNS:
             if (index := table.find_column_index(name)) is not None:
                 column_names[index] = name
-            elif name in _REQUIRED_COLUMNS:
+            elif name in JUDGMENT_COLUMNS:
                 raise MatcherError(Parameter("judgments"), f" needs a column {name!r}, and {table.title} has none.")
         self._columns = column_names + [name for name in _COLUMNS if name not in column_names]
         self._rows = read_rows(table.frame.set_axis(column_names, axis="columns"))
         self._saved_row_count = len(self._rows)
         if table.source is not None:
             self._dialect = replace(table.source.dialect, code_page=None)
-        for index, row in enumerate(self._rows):
-            row["probability"] = row["probability"].replace(",", ".")
-            if row["probability"] and not 0 <= pd.to_numeric(row["probability"], errors="coerce") <= 1:
-                location = f"Line {table.get_line_number(index)} of {table.title}"
-                raise MatcherError(f"{location}: probability must be from 0 to 1; got {row['probability']!r}.")
+        probabilities = parse_probabilities(table, table.read_values(column_names.index("probability")))
+        for row, probability in zip(self._rows, probabilities.tolist(), strict=True):
+            row["probability"] = format_value(probability)
 
     def list_answers(self) -> list[Row]:
         """Return the rows that this model answered, control pairs included."""
@@ -77,14 +75,14 @@ class JudgmentsTable:
     def _is_answer(self, row: Row) -> bool:
         return row.get("model") == self._model and row.get("answer") in ANSWERS
 
-    def select_new_pairs(self, pairs: Iterable[Row]) -> list[Row]:
+    def select_new_pairs(self, pairs: list[Row]) -> list[Row]:
         """Drop repeats, and the pairs that this model has answered or that have a probability from any source."""
-        known_keys = {_build_key(row) for row in self._rows if row.get("probability") or self._is_answer(row)}
+        known_keys = set(_build_keys([row for row in self._rows if row.get("probability") or self._is_answer(row)]))
+        # A judgment without compared values covers every pair of its names.
+        names = [{column: pair.get(column, "") for column in ("left_name", "right_name", "expected")} for pair in pairs]
         new_pairs: dict[Hashable, Row] = {}
-        for pair in pairs:
-            # A judgment without compared values covers every pair of its names.
-            names = {column: pair.get(column, "") for column in ("left_name", "right_name", "expected")}
-            if known_keys.isdisjoint([key := _build_key(pair), _build_key(names)]):
+        for pair, key, name_key in zip(pairs, _build_keys(pairs), _build_keys(names), strict=True):
+            if known_keys.isdisjoint([key, name_key]):
                 new_pairs.setdefault(key, pair)
         return list(new_pairs.values())
 
@@ -111,13 +109,12 @@ class JudgmentsTable:
             self._saved_row_count = len(frame)
 
 
-def _build_key(row: Row) -> Hashable:
-    """Identify a pair regardless of its sides' order, case, spacing and punctuation. A control pair is distinct."""
-    sides = (
-        frozenset((column, _fold_text(value)) for column, value in extract_side(row, side).items()) for side in SIDES
-    )
-    return frozenset(sides), bool(row.get("expected"))
-
-
-def _fold_text(text: str) -> str:
-    return "".join(character for character in text.casefold() if unicodedata.category(character)[0] not in "PZC")
+def _build_keys(rows: list[Row]) -> list[Hashable]:
+    """Identify each pair regardless of its sides' order, case, spacing and punctuation. A control pair is distinct."""
+    sides = [[extract_side(row, side) for side in SIDES] for row in rows]
+    values = list({value for pair in sides for side in pair for value in side.values()})
+    letters = dict(zip(values, keep_letters(to_string_array(values)).to_pylist(), strict=True))
+    return [
+        (frozenset(frozenset((column, letters[value]) for column, value in side.items()) for side in pair), is_control)
+        for pair, is_control in zip(sides, (bool(row.get("expected")) for row in rows), strict=True)
+    ]
