@@ -204,7 +204,8 @@ def _run_rounds(graph: PairGraph, fixed_point_threshold: int, result: Int32Array
     is_changed = np.bincount(labels, minlength=active_count) > 1
     score_cache = ScoreCache(graph.scorer)
     judged_nodes = judged_nodes[:, is_active[judged_nodes].all(axis=0)]
-    judged = PairGraph(active_count, *active_index[judged_nodes], score_cache.score_pairs(*judged_nodes), graph.scorer)
+    judged_left, judged_right = active_index[judged_nodes]
+    judged = PairGraph(active_count, judged_left, judged_right, score_cache.score_pairs(*judged_nodes), graph.scorer)
     while len(left):
         is_stale = is_changed[labels[left]] | is_changed[labels[right]]
         new_left, new_right = unpack_pairs(sort_unique(_pack_cluster_edges(labels, left[is_stale], right[is_stale])))
