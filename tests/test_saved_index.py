@@ -2,7 +2,9 @@
 
 import datetime
 import json
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +13,7 @@ from pandas.testing import assert_frame_equal
 
 import matcher
 from matcher import MatcherError, Reference
-from matcher.api.storage import index_directory, saved_reference
+from matcher.api.storage import code_checksum, index_directory, saved_reference
 from matcher.cli import run_command
 
 SAMPLE = Path(__file__).parents[1] / "sample_data"
@@ -75,7 +77,7 @@ def test_the_index_contains_its_rules(tmp_path, monkeypatch, caplog, is_current)
     rules.unlink()
     reference.save(tmp_path / "index")
     if not is_current:
-        monkeypatch.setattr(index_directory, "_compute_code_checksum", lambda: "a later release")
+        monkeypatch.setattr(index_directory, "_is_current", lambda manifest: False)
     assert Reference.load(tmp_path / "index").link(["Qzx Marine"]).match_status.tolist() == ["match"]
     assert ("rebuilt from its rows" in caplog.text) != is_current
 
@@ -151,3 +153,51 @@ def test_the_commands_give_the_same_file_from_an_index(tmp_path, monkeypatch, fo
         == 0
     )
     assert Path("actual.csv").read_bytes() == Path("expected.csv").read_bytes()
+
+
+def test_only_a_change_of_meaning_changes_the_syntax_checksum(tmp_path):
+    def read_syntax(name, text):
+        (tmp_path / name).write_text(text)
+        return code_checksum.read_syntax(tmp_path / name)
+
+    source = read_syntax("a.py", '"""Old."""\ndef add(x):\n    return x + 1\n')
+    assert source == read_syntax("a.py", '"""New."""\n\n\ndef add(x):\n    """Add 1."""\n    return (x + 1)  # one\n')
+    assert source != read_syntax("a.py", '"""Old."""\ndef add(x):\n    return x + 2\n')
+    assert (
+        read_syntax("a.toml", "a = [1]") == read_syntax("a.toml", "# b\na = [ 1 ]") != read_syntax("a.toml", "a = [2]")
+    )
+
+
+def test_an_index_outlives_an_edit_that_keeps_the_syntax(index, monkeypatch, caplog):
+    monkeypatch.setattr(index_directory, "compute_file_checksum", lambda: "an edited comment")
+    Reference.load(index)
+    assert "rebuilt" not in caplog.text
+    monkeypatch.setattr(index_directory, "compute_syntax_checksum", lambda: "edited code")
+    Reference.load(index)
+    assert "rebuilt" in caplog.text
+
+
+def test_the_checksum_covers_the_modules_that_fit_a_reference(tmp_path):
+    package_directory = Path(matcher.__file__).parent
+    register = REGISTER.assign(start="1 May 2001", end="", capital="1,200")
+    options = {"id": "company_id", "compare": ["tax_id", "address", "city"], "threads": 1}
+    options |= {"aliases": REGISTER[["company_id", "name"]], "prefer": "capital:max", "valid": "date=start:end"}
+    Reference(register, **options)  # so that no import is traced
+    paths = set()
+    sys.setprofile(lambda frame, *_: paths.add(Path(frame.f_code.co_filename)))
+    try:
+        reference = Reference(register, **options)
+    finally:
+        sys.setprofile(None)
+    reference.save(tmp_path)
+    for module_name in re.findall(r'"matcher\.([\w.]+):', next(tmp_path.glob("*state.json")).read_text()):
+        paths.add(package_directory / f"{module_name.replace('.', '/')}.py")
+
+    covered = set(code_checksum.list_determining_files())
+    uncovered = {
+        path.relative_to(package_directory).as_posix() for path in paths - covered if package_directory in path.parents
+    }
+    # These select the rows and the options, which an index saves, or schedule the work.
+    neutral = r"api/reference|errors|options|settings|io/input_table|io/tables/column_lookup|runtime|scoring/adapted_"
+    assert [path for path in uncovered if not re.match(neutral, path)] == []
+    assert not {path.parent.name for path in covered} & {"cli", "report", "service"}

@@ -1,5 +1,6 @@
 """The reconciliation service, as a process on loopback, with a plain client and with OpenRefine."""
 
+import asyncio
 import io
 import json
 import os
@@ -23,6 +24,10 @@ from matcher.cli import run_command
 httpx = pytest.importorskip("httpx", reason="the client needs the test extra")
 for package in ("starlette", "uvicorn"):
     pytest.importorskip(package, reason="the service needs the serve extra")
+
+from matcher.cli.service.app import build_app  # noqa: E402
+from matcher.cli.service.messages import Query, parse_query_batch  # noqa: E402
+from matcher.cli.service.reconciler import Reconciler  # noqa: E402
 
 SAMPLE = Path(__file__).parents[1] / "sample_data"
 VENDORS, REGISTER = (
@@ -130,9 +135,8 @@ def test_a_name_stays_text_in_the_preview(client):
         ({"queries": '{"q": {"query": "a", "limit": "all"}}'}, 400, "'limit'"),
         ({"queries": '{"q": {"query": "a", "properties": [{"pid": "vat", "v": 1}]}}'}, 400, "no column 'vat'"),
         ({"extend": '{"ids": "C0002"}'}, 400, "'ids' must be a list"),
-        ({"queries": json.dumps({"q": {"query": "a" * 1001}})}, 413, "At most 1,000 characters"),
         ({"queries": json.dumps({key: {"query": "a"} for key in range(1001)})}, 413, "At most 1,000 queries"),
-        ({"queries": "a" * 2_000_001}, 413, "2,000,000 bytes"),
+        ({"queries": "a" * 16_000_001}, 413, "16,000,000 bytes"),
     ],
     ids=lambda value: str(value)[:40],
 )
@@ -140,6 +144,86 @@ def test_a_bad_request_gets_a_json_error_and_the_service_goes_on(client, data, s
     response = client.post("/", data=data)
     assert response.status_code == status and cause in response.json()["error"]
     assert send_queries(client, {"q": {"query": "Norvendal Ltd"}}).json()["q"]["result"][0]["match"]
+
+
+def test_a_long_cell_fails_only_its_own_query(client):
+    long_value = {"query": "Norvendal Ltd", "properties": [{"pid": "tax_id", "v": "1" * 1001}]}
+    answers = send_queries(
+        client, {"a": {"query": "a" * 1001}, "b": {"query": "Norvendal Ltd"}, "c": long_value}
+    ).json()
+    assert answers["b"]["result"][0]["match"] and "error" not in answers["b"]
+    for key in "ac":
+        assert answers[key]["result"] == [] and "At most 1,000 characters" in answers[key]["error"]
+
+
+def test_an_id_or_an_identifier_alone_matches(client):
+    row = REGISTER[REGISTER.tax_id != ""].iloc[0]
+    queries = {
+        "id": {"query": row.company_id},
+        "id property": {"properties": [{"pid": "company_id", "v": row.company_id}]},
+        "identifier": {"query": "", "properties": [{"pid": "tax_id", "v": row.tax_id}]},
+    }
+    for answer in send_queries(client, queries).json().values():
+        assert [(entry["id"], entry["match"]) for entry in answer["result"]] == [(row.company_id, True)]
+    assert send_queries(client, {"q": {"properties": [{"pid": "city", "v": "Leeds"}]}}).json()["q"]["result"] == []
+
+
+@pytest.mark.parametrize(
+    ("headers", "expected"),
+    [
+        ({"Host": "localhost", "X-Forwarded-Proto": "https"}, "https://localhost/"),
+        ({"X-Forwarded-Proto": "https, http", "X-Forwarded-Host": "names.example"}, "https://names.example/"),
+        ({"Forwarded": 'for=192.0.2.1;proto=https;host="names.example:8443"'}, "https://names.example:8443/"),
+        ({"Host": "localhost", "X-Forwarded-Proto": "javascript", "X-Forwarded-Host": "<b>"}, "http://localhost/"),
+    ],
+)
+def test_the_manifest_has_the_address_before_a_proxy(client, headers, expected):
+    assert client.get("/", headers=headers).json()["preview"]["url"].startswith(f"{expected}preview")
+
+
+def test_a_cancelled_upload_raises_nothing(reference):
+    messages = iter([{"type": "http.request", "body": b"queries=", "more_body": True}, {"type": "http.disconnect"}])
+    sent = []
+
+    async def receive():
+        return next(messages)
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {"type": "http", "method": "POST", "path": "/", "query_string": b"", "headers": [(b"host", b"localhost")]}
+    asyncio.run(build_app(Reconciler(reference.fitted, 0.5), "register")(scope, receive, send))
+    assert sent[0]["status"] == 400
+
+
+def test_a_limit_above_the_default_is_honored():
+    register = pd.DataFrame({"id": range(40), "name": "Norvendal Ltd"})
+    reconciler = Reconciler(matcher.Reference(register, id="id").fitted, 0.5)
+    batch = {limit: {"query": "Norvendal Ltd", "limit": limit} for limit in (1, 30, 10**30)}
+    answers = reconciler.reconcile_queries(list(parse_query_batch(json.dumps(batch), ()).values()))
+    assert [len(answer["result"]) for answer in answers] == [1, 30, 40]
+
+
+def test_aliases_preferences_and_periods_apply_to_queries():
+    register = pd.DataFrame(
+        {
+            "id": [*"123"],
+            "name": "Norvendal Ltd",
+            "status": ["old", "old", "active"],
+            "from": "",
+            "to": ["2015", "", ""],
+        }
+    ).assign(**{"from": ["", "2016", "2016"]})
+    aliases = pd.DataFrame({"id": ["1"], "alias": ["Quillon Optics"]})
+    reference = matcher.Reference(register, id="id", aliases=aliases, prefer="status=active", valid="paid=from:to")
+    dates = ["2010-03-01T00:00:00Z", "2020-01-01", "1/2/2020"]
+    queries = [Query("Norvendal Ltd", 1, {"paid": date}) for date in dates] + [Query("Quillon Optics", 1, {})]
+    early, late, invalid, alias = Reconciler(reference.fitted, 0.5).reconcile_queries(queries)
+    matches = [answer["result"][0] for answer in (early, late, alias)]
+    assert [(entry["id"], entry["name"], entry["match"]) for entry in matches] == [
+        (entity_id, "Norvendal Ltd", True) for entity_id in "131"
+    ]
+    assert matches[2]["description"].startswith("alias Quillon Optics") and "must be a date" in invalid["error"]
 
 
 def test_an_unknown_path_or_id_gets_a_json_error(client):

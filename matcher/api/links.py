@@ -51,10 +51,9 @@ class Links(ScoredResult[LinkRun]):
         Returns:
             One HTML page that works offline.
         """
-        from matcher.report import build_link_data
+        from matcher.report import render_report
 
-        threshold = self._get_threshold(threshold)
-        return self._render_report(build_link_data(self.run, threshold), title, format_note)
+        return render_report(self.run, self._get_threshold(threshold), title, format_note)
 
     @check_keywords
     def summary(self, threshold: float | None = None) -> dict[str, Any]:
@@ -63,7 +62,7 @@ class Links(ScoredResult[LinkRun]):
         assigner = self.run.assigner
         counts = {
             "rows": len(assigner.queries),
-            "reference_rows": len(assigner.entities.table),
+            "reference_rows": len(assigner.entities.primary_frame),
             **assigner.count_statuses(threshold),
         }
         if self.run.has_groups:

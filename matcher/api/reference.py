@@ -1,12 +1,14 @@
 """Link queries to a reference list."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import pandas as pd
 
 from matcher.api.links import Links
+from matcher.api.scored_result import run_with_judge
 from matcher.fields.columns import find_reference_columns
 from matcher.io.tables.column_lookup import find_id_column, find_name_column
 from matcher.io.tables.conversion import TableLike, get_table_library, is_table, to_frame
@@ -38,7 +40,7 @@ class Reference:
     def _set_fitted(self, fitted: FittedReference) -> None:
         self.fitted = fitted
         self.settings = fitted.options.settings
-        self.frame = fitted.entities.table.frame
+        self.frame = fitted.entities.primary_frame
         self.name = fitted.options.name
         self.id = fitted.options.id
         # The file may have changed by the time of `save`.
@@ -91,7 +93,8 @@ class Reference:
         Raises:
             MatcherError: If a keyword, a column or the decisions are invalid.
         """
-        return Links(run_link(to_frame(queries).copy(deep=False), self.fitted, options), get_table_library(queries))
+        run_job = partial(run_link, to_frame(queries).copy(deep=False), self.fitted)
+        return Links(run_with_judge(run_job, options), get_table_library(queries))
 
     @expand_options(QueryOptions)
     def link(self, queries: TableLike, options: QueryOptions) -> pd.DataFrame:

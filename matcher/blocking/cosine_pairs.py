@@ -22,7 +22,7 @@ from matcher.runtime.parallel import Workers, count_usable_cores
 if TYPE_CHECKING:
     from scipy import sparse
 
-DEFAULT_MAX_PAIRS = 200_000_000
+DEFAULT_MAX_PAIRS = 200_000_000  # about 8 GB while the result is built
 _PROBE_CHUNK_SIZE = 4096
 
 

@@ -41,6 +41,7 @@ from matcher.runtime.arrays import (
 from matcher.runtime.jit import kernel
 from matcher.runtime.parallel import Workers
 
+# Clustering joins a name's duplicates through each other, so a dedupe needs few candidates. A query has one chance.
 DEDUPE_BLOCKING = BlockingParameters(
     min_similarity=0.5, high_similarity=0.8, top_k=3, max_candidates=30, max_postings=256
 )

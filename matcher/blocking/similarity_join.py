@@ -5,6 +5,8 @@ that of the entries after it. If two unit rows reach cosine t, the product of th
 term is at least t. So an entry is indexed only if its suffix norm reaches t, each term's postings are sorted by
 descending suffix norm, and a scan stops where the product falls below t. A bit signature of the tail's terms rejects
 most postings without reading their rows. A pair is found once, at its first shared term, so work partitions by term.
+
+For example, at t = 0.5 the rows {a: 0.8, b: 0.6}, {a: 1} and {c: 1} give one pair: (0, 1), with cosine 0.8.
 """
 
 from collections.abc import Iterable, Iterator
@@ -24,10 +26,9 @@ from matcher.runtime.arrays import (
     compute_offsets,
     pack_pairs,
 )
-from matcher.runtime.jit import kernel, kernel_helper
-from matcher.runtime.lowering import prefetch_element
+from matcher.runtime.jit import kernel, kernel_helper, prefetch_element
 
-UNBOUNDED = 1 << 40
+UNBOUNDED = 1 << 40  # above any count, and safe to add to
 _FLOAT32_TOLERANCE = 1e-6  # covers the rounding of the postings' fields
 _FLOAT64_TOLERANCE = 1e-12
 _MAX_NORM_LEVEL = 65_535  # suffix norms are quantized to 16 bits, which NumPy sorts by radix
@@ -36,7 +37,7 @@ _LOW_32_BITS = 0xFFFFFFFF
 _PREFETCH_DISTANCE = 3  # in probe rows: one for each level of indirection
 _BLOCK_SIZE = 32  # postings that are filtered together, against one minimum cosine
 _SIGNATURE_MULTIPLIER = 0x9E3779B1
-_SIGNATURE_SHIFT = 20
+_SIGNATURE_SHIFT = 20  # the low bits of the product are poorly mixed
 _SIGNATURE_BIT_MASK = 63
 
 # The capacity of an output batch, in pairs.

@@ -33,9 +33,9 @@ _INITIALS = "initials_key"
 DIRECTIONS = (_FORWARD, _BACKWARD, _INITIALS)
 
 _CHUNK_SIZE = 1 << 16  # bounds the temporary arrays
-_WINDOW_RADIUS = 2
-_BLOCK_LETTER_COUNT = 4
-_MAX_TYPO_LETTER_COUNT = 2
+_WINDOW_RADIUS = 2  # neighbors on each side; the pair count grows in proportion
+_BLOCK_LETTER_COUNT = 4  # that neighbors must share, which lets Spark partition by them
+_MAX_TYPO_LETTER_COUNT = 2  # a swap changes two letters
 _INITIALS_TYPE_MASK = (1 << INITIALS_TYPE_BITS) - 1
 _BLOCK_SHIFT = SORT_KEY_LETTER_BITS * (SORT_KEY_LETTER_COUNT - _BLOCK_LETTER_COUNT)
 _TIE_BREAK_SHIFT = SORT_KEY_LETTER_BITS * SORT_KEY_LETTER_COUNT - 32  # leaves the top 32 bits of a key

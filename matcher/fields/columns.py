@@ -15,7 +15,7 @@ from matcher.io.tables.column_lookup import find_column, find_id_column, find_na
 from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.row_keys import KeyedTable, hash_columns, validate_ids
 from matcher.options import FIELD_TYPE_NAMES, ColumnSpec, Comparison, validate_column_spec
-from matcher.runtime.arrays import Int64Array
+from matcher.runtime.arrays import Int64Array, IntArray
 
 
 class ResolvedColumn(NamedTuple):
@@ -37,7 +37,8 @@ def resolve_columns(
     Raises:
         MatcherError: If a column is missing, its field type is unknown, or `name_column` is compared.
     """
-    columns = [_resolve_column(frame, spec, is_linking, is_partition_key=False) for spec in comparison.compare]
+    default_alias_column = name_column if is_linking else None
+    columns = [_resolve_column(frame, spec, is_linking, default_alias_column) for spec in comparison.compare]
     if name_column is not None and any(
         column.column_name == name_column == column.query_column_name for column in columns
     ):
@@ -54,12 +55,25 @@ def resolve_columns(
     return list(unique_columns.values())
 
 
-def resolve_query_columns(frame: pd.DataFrame, columns: list[ResolvedColumn]) -> list[ResolvedColumn]:
-    """Return the counterparts of a reference's `columns` in the query table `frame`."""
-    return [
-        column._replace(column_name=find_column(frame, column.query_column_name, column.parameter, "queries"))
-        for column in columns
-    ]
+def resolve_query_columns(
+    frame: pd.DataFrame, columns: list[ResolvedColumn], name_column: Hashable = None
+) -> list[ResolvedColumn]:
+    """Return the counterparts of a reference's `columns` in the query table `frame`, whose names are `name_column`."""
+    resolved = []
+    for column in columns:
+        # If the reference lacks the column too, its name is misspelled.
+        is_in_reference = normalize_column_name(column.column_name) == normalize_column_name(column.query_column_name)
+        requested = column._replace(column_name=column.query_column_name)
+        resolved.append(_find_column(frame, requested, "queries", name_column if is_in_reference else None))
+    return resolved
+
+
+def _find_column(frame: pd.DataFrame, column: ResolvedColumn, table_name: str, name_column: Hashable) -> ResolvedColumn:
+    """Only one side of a link needs a column of aliases. On the other side, `name_column` stands in for it."""
+    is_missing = normalize_column_name(column.column_name) not in map(normalize_column_name, frame.columns)
+    if is_missing and column.type_name == "name" and name_column is not None and not column.is_partition_key:
+        return column._replace(column_name=name_column)
+    return column._replace(column_name=find_column(frame, column.column_name, column.parameter, table_name))
 
 
 def get_column_names(columns: list[ResolvedColumn]) -> list[Hashable]:
@@ -83,7 +97,12 @@ def _generate_parses(spec: ColumnSpec, is_linking: bool, is_partition_key: bool)
 
 
 def _resolve_column(
-    frame: pd.DataFrame, spec: ColumnSpec, is_linking: bool, *, is_partition_key: bool
+    frame: pd.DataFrame,
+    spec: ColumnSpec,
+    is_linking: bool,
+    name_column: Hashable = None,
+    *,
+    is_partition_key: bool = False,
 ) -> ResolvedColumn:
     normalized_names = set(map(normalize_column_name, frame.columns))
     parses = list(_generate_parses(spec, is_linking, is_partition_key))
@@ -91,8 +110,8 @@ def _resolve_column(
     fallback = [parse for parse in parses if parse.type_name in (None, *FIELD_TYPE_NAMES)][-1]
     column = next((parse for parse in parses if normalize_column_name(parse.column_name) in normalized_names), fallback)
     validate_column_spec(ColumnSpec(column.column_name, column.type_name), column.parameter)
-    table_name = "reference" if is_linking else ""
-    return column._replace(column_name=find_column(frame, column.column_name, column.parameter, table_name))
+    is_renamed = column.column_name != column.query_column_name
+    return _find_column(frame, column, "reference" if is_linking else "", None if is_renamed else name_column)
 
 
 @dataclass(frozen=True)
@@ -168,3 +187,21 @@ def find_reference_columns(
     """Return the name column and the id column of `reference`."""
     name_column = find_name_column(reference, choose_reference_name(reference, name, ref_name), "ref_name")
     return name_column, find_id_column(reference, ref_id, "ref_id")
+
+
+def split_names(cells: pa.Array) -> tuple[pa.Array, IntArray]:
+    """Split cells such as "A Ltd; B Ltd", "A Ltd | B Ltd" or "['A Ltd', 'B Ltd']". Commas are parts of names.
+
+    Returns:
+        The nonempty names, and the index of each one's cell.
+    """
+    is_list = pc.match_substring_regex(cells, r"""^\s*\[\s*['"].*['"]\s*\]\s*$""")
+    list_items = pc.replace_substring_regex(cells, r"""^\s*\[\s*['"]|['"]\s*,\s*['"]|['"]\s*\]\s*$""", "|")
+    # An HTML entity, as in "AT&amp;T", keeps its semicolon.
+    cells = pc.replace_substring_regex(
+        pc.if_else(is_list, list_items, cells), r"(&(?:[a-zA-Z][a-z]+|AMP|#\w+));", "\\1\x1f"
+    )
+    name_lists = pc.split_pattern_regex(cells, r"[;；|\r\n]")
+    names = pc.utf8_trim_whitespace(pc.replace_substring(name_lists.flatten(), "\x1f", ";"))
+    is_name = pc.not_equal(names, "")
+    return names.filter(is_name), pc.list_parent_indices(name_lists).filter(is_name).to_numpy()

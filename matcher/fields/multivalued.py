@@ -1,4 +1,4 @@
-"""Fields with several values per record. All phone columns are one field, and so are all email columns."""
+"""Fields with several values per record: all phone columns, all email columns, or one column of aliases."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,18 +9,20 @@ import pyarrow.compute as pc
 
 from matcher.fields.cleaning import join_values
 from matcher.fields.types.base import FieldType
-from matcher.fields.values import AdditionalValues, EncodedField, ValuePairs, split_values
+from matcher.fields.values import AdditionalValues, EncodedField, FieldValues, ValuePairs, split_values
 from matcher.runtime.arrays import (
     Float64Array,
+    Int64Array,
     IntArray,
     compute_offsets,
     mark_run_starts,
     rank_within_runs,
+    take_or_null,
     to_bool_mask,
-    to_string_array,
 )
 
-MAX_VALUES_PER_RECORD = 6
+MAX_VALUES_PER_RECORD = 6  # phones or emails; a longer list is a directory, not one company
+_MAX_COMPARED_VALUES = 30  # of each record, since the work grows with the product
 _MASK_BITS = 63
 
 
@@ -35,16 +37,31 @@ def pool_values(columns: Sequence[pa.Array]) -> tuple[pa.Array, AdditionalValues
         return columns[0], None
     record_count = len(columns[0])
     values, record_indices = split_values(join_values(columns))
-    ranks = rank_within_runs(record_indices)
-    first_indices = np.full(record_count, len(values))
-    first_indices[record_indices[ranks == 0]] = np.flatnonzero(ranks == 0)
-    additional_indices = np.flatnonzero((ranks > 0) & (ranks < MAX_VALUES_PER_RECORD))
-    offsets = record_count + compute_offsets(np.bincount(record_indices[additional_indices], minlength=record_count))
+    is_kept = rank_within_runs(record_indices) < MAX_VALUES_PER_RECORD
+    value_indices, offsets = arrange_values(record_indices[is_kept], record_count)
     column_masks = np.zeros(record_count, np.int64)
     for index, column in enumerate(columns):
         column_masks[to_bool_mask(pc.not_equal(column, ""))] |= 1 << index % _MASK_BITS
-    values = pa.concat_arrays([values, to_string_array([""])]).take(np.append(first_indices, additional_indices))
-    return values, AdditionalValues(offsets, column_masks)
+    return take_or_null(values.filter(is_kept), value_indices).fill_null(""), AdditionalValues(offsets, column_masks)
+
+
+def arrange_values(record_indices: IntArray, record_count: int) -> tuple[IntArray, Int64Array]:
+    """Order values as `FieldValues` does, given the record of each in ascending order.
+
+    Returns:
+        The index of each record's first value, or -1, and then those of the others; and `AdditionalValues.offsets`.
+    """
+    is_first = mark_run_starts(record_indices)
+    first_indices = np.full(record_count, -1)
+    first_indices[record_indices[is_first]] = np.flatnonzero(is_first)
+    offsets = record_count + compute_offsets(np.bincount(record_indices[~is_first], minlength=record_count))
+    return np.append(first_indices, np.flatnonzero(~is_first)), offsets
+
+
+def list_values(values: FieldValues, record_indices: IntArray) -> tuple[IntArray, IntArray]:
+    """Return each value of `record_indices`, as a position in `record_indices` and an index into `values`."""
+    positions = np.repeat(np.arange(len(record_indices)), _count_values(values.additional, record_indices))
+    return positions, _find_values(values.additional, record_indices[positions], rank_within_runs(positions))
 
 
 def compare_fields(
@@ -54,8 +71,8 @@ def compare_fields(
     left_additional, right_additional = left.values.additional, right.values.additional
     if left_additional is None and right_additional is None:
         return _compare_values(field_type, left, right, pairs)
-    left_counts = _count_values(left_additional, pairs.left_indices)
-    right_counts = _count_values(right_additional, pairs.right_indices)
+    left_counts = np.minimum(_count_values(left_additional, pairs.left_indices), _MAX_COMPARED_VALUES)
+    right_counts = np.minimum(_count_values(right_additional, pairs.right_indices), _MAX_COMPARED_VALUES)
     pair_indices = np.repeat(np.arange(len(left_counts)), left_counts * right_counts)
     left_ranks, right_ranks = np.divmod(rank_within_runs(pair_indices), right_counts[pair_indices])
     value_pairs = pairs._replace(

@@ -12,18 +12,28 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.fields.columns import ResolvedColumn
+from matcher.fields.columns import ResolvedColumn, split_names
 from matcher.fields.frequencies import ValueFrequencies, apply_frequencies, count_value_frequencies
-from matcher.fields.multivalued import pool_values
+from matcher.fields.multivalued import arrange_values, pool_values
 from matcher.fields.records import FieldWeights, Records, compute_name_traits, compute_record_keys, get_entity_keys
 from matcher.fields.type_inference import SAMPLE_SIZE, infer_field_type
 from matcher.fields.types import FIELD_TYPES
-from matcher.fields.values import EncodedField, FieldValues, concatenate_values, hash_values
+from matcher.fields.values import AdditionalValues, EncodedField, FieldValues, concatenate_values, hash_values
 from matcher.io.tables.conversion import to_strings
 from matcher.names.encoder import EncodedNames, FittedNameEncoder, fit_transform_names
 from matcher.names.normalization.rule_compiler import load_rules
 from matcher.options import Settings
-from matcher.runtime.arrays import Int32Array, Int64Array, IntArray, factorize_keys, take_or_default, to_string_array
+from matcher.runtime.arrays import (
+    Int32Array,
+    Int64Array,
+    IntArray,
+    compute_offsets,
+    factorize_keys,
+    join_sorted_keys,
+    take_or_default,
+    take_or_null,
+    to_string_array,
+)
 from matcher.runtime.hashing import combine_hashes, hash_strings
 from matcher.runtime.parallel import Workers
 
@@ -53,23 +63,39 @@ class FittedRecordEncoder(NamedTuple):
         ]
 
 
+class NameOccurrences(NamedTuple):
+    """Each row's name, in row order, and then each alias."""
+
+    rows: IntArray
+    raw_names: pa.Array
+    name_indices: IntArray  # -1 for a placeholder
+
+
 @dataclass(frozen=True)
 class EncodedRecords:
     encoded_names: EncodedNames
     records: Records
     record_of_row: Int32Array  # -1 for a row without a name
-    name_indices_of_row: IntArray  # shape (1 + alias_field_count, row_count)
+    name_occurrences: NameOccurrences
     encoder: FittedRecordEncoder
     notes: list[str]
+
+
+class _Aliases(NamedTuple):
+    """The usable names in a column of aliases, by row."""
+
+    rows: IntArray
+    raw_names: pa.Array
+    cleaned_names: pa.Array
 
 
 class _CleanedColumn(NamedTuple):
     column: ResolvedColumn
     type_name: str
-    raw_values: pa.Array  # by row
     keys: Int64Array  # by row; 0 if the value is missing
     unique_values: pa.Array  # the cleaned form of each distinct raw value
     codes: Int32Array  # by row, into `unique_values`
+    aliases: _Aliases | None = None
 
 
 def fit_transform_records(
@@ -97,7 +123,7 @@ def fit_transform_records(
         type_names = [column.type_name for column in cleaned_columns]
         encoder = FittedRecordEncoder(names.encoder, type_names, frequencies, is_site_level)
         records = _add_entity_counts(records, encoder, column_workers, is_in_corpus=True)
-    return _build_result(names, records, record_of_row, encoder, cleaned_columns)
+    return _build_result(names, raw_names, records, record_of_row, encoder, cleaned_columns)
 
 
 def transform_records(
@@ -123,7 +149,7 @@ def transform_records(
             names, cleaned_columns, len(raw_names), encoder.is_site_level, column_workers
         )
         records = _add_entity_counts(records, encoder, column_workers, is_in_corpus=is_in_corpus)
-    return _build_result(names, records, record_of_row, encoder, cleaned_columns)
+    return _build_result(names, raw_names, records, record_of_row, encoder, cleaned_columns)
 
 
 def list_raw_names(
@@ -152,6 +178,8 @@ def _clean_column(
         sample = raw_values.take(unique_rows[:SAMPLE_SIZE])  # equals `sample_values`, without hashing again
         type_name = infer_field_type(column.column_name, sample, column.type_name, placeholders)
     field_type = FIELD_TYPES[type_name]
+    if field_type.is_alias and not column.is_partition_key:
+        return _clean_alias_column(column, type_name, raw_values.take(unique_rows), codes, placeholders)
 
     def clean_chunk(start: int, stop: int) -> pa.Array:
         strings = raw_values.take(unique_rows[start:stop])
@@ -160,25 +188,36 @@ def _clean_column(
         return field_type.clean_values(strings, placeholders)
 
     unique_values = pa.concat_arrays(workers.map_chunks(clean_chunk, len(unique_rows), _CHUNK_SIZE))
-    return _CleanedColumn(column, type_name, raw_values, hash_values(unique_values)[codes], unique_values, codes)
+    return _CleanedColumn(column, type_name, hash_values(unique_values)[codes], unique_values, codes)
+
+
+def _clean_alias_column(
+    column: ResolvedColumn, type_name: str, cells: pa.Array, codes: Int32Array, placeholders: pa.Array
+) -> _CleanedColumn:
+    """Split the distinct `cells` into names, and clean each."""
+    raw_names, cell_indices = split_names(cells)
+    cleaned_names = FIELD_TYPES[type_name].clean_values(raw_names, placeholders)
+    usable = np.flatnonzero(hash_values(cleaned_names))
+    offsets = compute_offsets(np.bincount(cell_indices[usable], minlength=len(cells)))
+    name_lists = pa.LargeListArray.from_arrays(offsets, cleaned_names.take(usable))
+    unique_values = pc.binary_join(name_lists, pa.scalar("|", pa.large_string()))
+    rows, indices = join_sorted_keys(cell_indices[usable], usable, codes)
+    aliases = _Aliases(rows, raw_names.take(indices), cleaned_names.take(indices))
+    return _CleanedColumn(column, type_name, hash_values(unique_values)[codes], unique_values, codes, aliases)
 
 
 def _select_compared(columns: list[_CleanedColumn]) -> list[_CleanedColumn]:
     return [cleaned for cleaned in columns if not cleaned.column.is_partition_key]
 
 
-def _select_aliases(columns: list[_CleanedColumn]) -> list[_CleanedColumn]:
-    return [cleaned for cleaned in _select_compared(columns) if FIELD_TYPES[cleaned.type_name].is_alias]
+def _select_aliases(columns: list[_CleanedColumn]) -> dict[int, _Aliases]:
+    return {index: cleaned.aliases for index, cleaned in enumerate(columns) if cleaned.aliases is not None}
 
 
 def _append_aliases(raw_names: pa.Array, columns: list[_CleanedColumn]) -> pa.Array:
     """Aliases are encoded as additional rows, so that they are blocked and scored like any name."""
-    aliases = [pc.if_else(cleaned.keys != 0, cleaned.raw_values, "") for cleaned in _select_aliases(columns)]
+    aliases = [entry.raw_names for entry in _select_aliases(columns).values()]
     return pa.concat_arrays([raw_names, *aliases]) if aliases else raw_names
-
-
-def _reshape_name_indices(names: EncodedNames, columns: list[_CleanedColumn], row_count: int) -> IntArray:
-    return names.normalized.name_indices.reshape(1 + len(_select_aliases(columns)), row_count)
 
 
 def _compute_salted_keys(columns: list[_CleanedColumn]) -> list[Int64Array]:
@@ -211,22 +250,43 @@ def _parse_column(
         strings, additional = pool_values(list(map(take_values, pooled)))
     else:
         strings = pa.repeat(pa.scalar("", pa.large_string()), len(row_indices))
-    chunks = workers.map_chunks(
-        lambda start, stop: field_type.parse_values(strings[start:stop]), len(strings), _CHUNK_SIZE
-    )
+    return _parse_strings(cleaned.type_name, strings, additional, workers)
+
+
+def _parse_strings(
+    type_name: str, strings: pa.Array, additional: AdditionalValues | None, workers: Workers
+) -> FieldValues:
+    parse_values = FIELD_TYPES[type_name].parse_values
+    chunks = workers.map_chunks(lambda start, stop: parse_values(strings[start:stop]), len(strings), _CHUNK_SIZE)
     return concatenate_values(chunks)._replace(additional=additional)
+
+
+def _parse_aliases(
+    type_name: str, aliases: _Aliases, name_indices: IntArray, row_indices: IntArray, workers: Workers
+) -> tuple[FieldValues, IntArray]:
+    """Parse the aliases of `row_indices`. Return also the name of each value, given those of `aliases`."""
+    record_indices, indices = join_sorted_keys(aliases.rows, np.arange(len(aliases.rows)), row_indices)
+    order, offsets = arrange_values(record_indices, len(row_indices))
+    indices = take_or_default(indices, order, -1)
+    strings = take_or_null(aliases.cleaned_names, indices).fill_null("")
+    additional = AdditionalValues(offsets, np.ones(len(row_indices), np.int64))
+    return _parse_strings(type_name, strings, additional, workers), take_or_default(name_indices, indices, -1)
 
 
 def _build_records(
     names: EncodedNames, columns: list[_CleanedColumn], row_count: int, is_site_level: bool, workers: Workers
 ) -> tuple[Records, Int32Array]:
     """Collapse equal rows. Return the records, whose entity counts are still empty, and the record of each row."""
-    name_indices = _reshape_name_indices(names, columns, row_count)
-    name_keys, *alias_keys = (take_or_default(names.names.hashes, indices) for indices in name_indices)
+    aliases = _select_aliases(columns)
+    sizes = [row_count, *(len(entry.rows) for entry in aliases.values())]
+    name_indices, *alias_name_indices = np.split(names.normalized.name_indices, np.cumsum(sizes[:-1], dtype=np.int64))
+    alias_keys = np.zeros((len(aliases), row_count), np.int64)
+    for keys, entry, indices in zip(alias_keys, aliases.values(), alias_name_indices, strict=True):
+        np.add.at(keys, entry.rows, take_or_default(names.names.hashes, indices))
     value_keys = _compute_salted_keys(columns)
-    row_keys = compute_record_keys(name_keys, [*value_keys, *alias_keys])
+    row_keys = compute_record_keys(take_or_default(names.names.hashes, name_indices), [*value_keys, *alias_keys])
 
-    named_rows = np.flatnonzero(name_indices[0] >= 0)
+    named_rows = np.flatnonzero(name_indices >= 0)
     representative_indices, codes = factorize_keys(row_keys[named_rows])
     record_rows = named_rows[representative_indices]
     record_of_row = np.full(row_count, -1, np.int32)
@@ -234,18 +294,24 @@ def _build_records(
 
     compared = _select_compared(columns)
     partition_value_keys = [keys[record_rows] for keys in value_keys[len(compared) :]]
+    parsed_aliases = {
+        index: _parse_aliases(columns[index].type_name, entry, indices, record_rows, workers)
+        for (index, entry), indices in zip(aliases.items(), alias_name_indices, strict=True)
+    }
+    field_values = [
+        parsed_aliases[index][0] if index in aliases else _parse_column(cleaned, compared, record_rows, workers)
+        for index, cleaned in enumerate(compared)
+    ]
     no_counts = np.empty(0, np.int32)
     records = Records(
         keys=row_keys[record_rows],
         partition_keys=compute_record_keys(np.ones(len(record_rows), np.int64), partition_value_keys),
-        name_indices=name_indices[:, record_rows],
+        name_indices=name_indices[record_rows],
+        alias_names={index: value_names for index, (_, value_names) in parsed_aliases.items()},
         names=names.names,
         vectors=names.vectors,
         traits=compute_name_traits(names.arrays),
-        fields=[
-            EncodedField(_parse_column(cleaned, compared, record_rows, workers), no_counts, no_counts)
-            for cleaned in compared
-        ],
+        fields=[EncodedField(values, no_counts, no_counts) for values in field_values],
         entities_per_name=[None] * len(compared),
         type_names=[FIELD_TYPES[cleaned.type_name].name for cleaned in compared],
         is_site_level=is_site_level,
@@ -278,6 +344,7 @@ def _describe_column(cleaned: _CleanedColumn) -> str:
 
 def _build_result(
     names: EncodedNames,
+    raw_names: pa.Array,
     records: Records,
     record_of_row: Int32Array,
     encoder: FittedRecordEncoder,
@@ -285,6 +352,9 @@ def _build_result(
 ) -> EncodedRecords:
     """Assemble the result, without the rows that `_append_aliases` added."""
     row_count = len(record_of_row)
+    rows = np.concatenate(
+        [np.arange(row_count), *(entry.rows for entry in _select_aliases(columns).values())], dtype=np.int32
+    )
     normalized = replace(
         names.normalized,
         name_indices=names.normalized.name_indices[:row_count],
@@ -295,7 +365,7 @@ def _build_result(
         encoded_names=replace(names, normalized=normalized),
         records=records,
         record_of_row=record_of_row,
-        name_indices_of_row=_reshape_name_indices(names, columns, row_count),
+        name_occurrences=NameOccurrences(rows, _append_aliases(raw_names, columns), names.normalized.name_indices),
         encoder=encoder,
         notes=[_describe_column(cleaned) for cleaned in columns],
     )

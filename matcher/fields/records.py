@@ -44,7 +44,8 @@ class Records(NamedTuple):
 
     keys: Int64Array
     partition_keys: Int64Array
-    name_indices: IntArray  # shape (1 + alias_field_count, record_count): the name, then each alias or -1
+    name_indices: IntArray
+    alias_names: dict[int, IntArray]  # by the index of each alias field: the name of each of its values, or -1
     names: NormalizedNames
     vectors: SparseRows
     traits: NameTraits
@@ -86,7 +87,7 @@ def compute_record_keys(name_keys: Int64Array, value_keys: Sequence[Int64Array])
 
 
 def get_entity_keys(records: Records, *, is_site_level: bool) -> EntityKeys:
-    name_indices = records.name_indices[0]
+    name_indices = records.name_indices
     location_types = [type_name for type_name in records.type_names if FIELD_TYPES[type_name].is_location]
     locations = None
     if is_site_level and (location_type := select_location_type(location_types, is_site_level=True)):
@@ -108,7 +109,7 @@ def add_entities_per_name(records: Records, *, is_site_level: bool) -> Records:
 
     A record that lacks such a value could belong to any of those entities.
     """
-    name_indices = records.name_indices[0]
+    name_indices = records.name_indices
     location_type = select_location_type(records.type_names, is_site_level=is_site_level)
 
     def estimate_counts(field_type: FieldType, field: EncodedField) -> IntArray | None:
@@ -150,14 +151,18 @@ def compute_value_sort_keys(records: Records) -> list[Int64Array]:
 
 def compute_name_sort_keys(records: Records) -> list[Int64Array]:
     """Return the sort order for the blocks of records that share a value."""
-    name_indices = records.name_indices[0]
+    name_indices = records.name_indices
     return [build_sort_keys(records.traits.first_token_hashes[name_indices], records.names.hashes[name_indices])]
 
 
 def index_records_by_name(records: Records) -> RecordsByName:
-    name_slots, record_indices = np.nonzero(records.name_indices >= 0)
-    entries = sort_unique(pack_pairs(records.name_indices[name_slots, record_indices], record_indices))
-    name_indices, sorted_record_indices = unpack_pairs(entries)
+    entries = [pack_pairs(records.name_indices, np.arange(len(records.keys)))]
+    for field_index, names in records.alias_names.items():
+        value_indices = np.flatnonzero(names >= 0)
+        entries.append(
+            pack_pairs(names[value_indices], records.fields[field_index].values.get_record_indices(value_indices))
+        )
+    name_indices, sorted_record_indices = unpack_pairs(sort_unique(np.concatenate(entries)))
     offsets = compute_offsets(np.bincount(name_indices, minlength=len(records.names)))
     return RecordsByName(offsets, sorted_record_indices)
 

@@ -39,7 +39,7 @@ class EncodedTable:
 
     def get_name_indices(self, records: IntArray) -> IntArray:
         """Return the index of each record's main name."""
-        return records if self.records is None else self.records.records.name_indices[0, records]
+        return records if self.records is None else self.records.records.name_indices[records]
 
     @property
     def notes(self) -> list[str]:

@@ -12,7 +12,7 @@ from matcher.fields.types.base import FieldType
 from matcher.runtime.arrays import factorize_keys, to_string_array
 from matcher.runtime.hashing import hash_strings
 
-SAMPLE_SIZE = 1000
+SAMPLE_SIZE = 1000  # distinct values; enough to estimate a fraction to about 3%
 
 
 def sample_values(strings: pa.Array) -> pa.Array:

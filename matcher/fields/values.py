@@ -1,4 +1,9 @@
-"""The cleaned values of one field, parsed into parts, and the fuzzy token overlap between two of them."""
+"""The cleaned values of one field, parsed into parts, and the fuzzy token overlap between two of them.
+
+A value is a few 64-bit hashes and a list of weighted tokens, in flat arrays. The kernel matches each token of one value
+with its most similar token of the other: an equal one, a prefix or a typo. "12 quarry lane" and "12 quary lane" thus
+cover each other almost fully, and "12 quarry lane" and "870 harbor road" not at all.
+"""
 
 from typing import NamedTuple
 
@@ -22,10 +27,9 @@ from matcher.runtime.arrays import (
     rank_within_runs,
 )
 from matcher.runtime.hashing import hash_strings
-from matcher.runtime.jit import kernel, kernel_helper
-from matcher.runtime.lowering import prefetch_element
+from matcher.runtime.jit import kernel, kernel_helper, prefetch_element
 
-MAX_TOKENS_PER_VALUE = 40
+MAX_TOKENS_PER_VALUE = 40  # bounds the work for a long text
 MINOR_TOKEN_WEIGHT = 0.1  # of a token such as "street"
 
 
@@ -158,12 +162,12 @@ class ValuePairs(NamedTuple):
 
 
 NEUTRAL_SIMILARITY = 0.4  # evidence neither for nor against a match
-PREFIX_SIMILARITY = 0.8
+PREFIX_SIMILARITY = 0.8  # an abbreviation is a little weaker than a typo
 SHORT_NUMBER_TYPO_SIMILARITY = 0.15  # one edit is as likely to be a neighboring number as a typo
 _LONG_NUMBER_TYPO_SIMILARITY = 0.5
 _TYPO_SIMILARITY = 0.85
 _MIN_PREFIX_LENGTH = 3
-_MIN_TYPO_LENGTH = 4
+_MIN_TYPO_LENGTH = 4  # shorter words are one edit from many others
 _MIN_LONG_NUMBER_LENGTH = 6
 _MAX_FUZZY_TOKEN_PAIRS = 100  # in a pair of values with more, only equal tokens match
 _MIN_TOTAL_WEIGHT = 1e-9  # avoids division by zero

@@ -21,13 +21,22 @@ from matcher.io.tables.row_keys import KeyedTable, validate_ids
 from matcher.options import QueryOptions, ReferenceOptions
 from matcher.resolution.decisions.loading import AppliedDecisions, apply_link_decisions
 from matcher.resolution.linking.assignment import LinkAssigner, LinkColumns
-from matcher.resolution.linking.entities import Entities
+from matcher.resolution.linking.entities import Entities, read_details
 from matcher.resolution.review.link_selection import UncertainLinks, select_uncertain_links
 from matcher.resolution.run import ReviewPairs, Run
-from matcher.runtime.arrays import mark_run_starts, take_or_default
+from matcher.runtime.arrays import BoolArray, IntArray, mark_run_starts, take_or_default
 from matcher.runtime.parallel import create_workers
 from matcher.scoring.adapted_model import resolve_model
-from matcher.scoring.stages import ReferenceIndex, ScoringResult, build_reference_index, score_table
+from matcher.scoring.stages import (
+    LocalRows,
+    ReferenceIndex,
+    ScoringResult,
+    build_reference_index,
+    load_evidence,
+    score_table,
+)
+
+_UNRELATED_NAME_LOG_ODDS = -2.2  # a probability of 0.1, where review starts
 
 
 class FittedReference(NamedTuple):
@@ -44,10 +53,11 @@ def fit_reference(frame: pd.DataFrame, options: ReferenceOptions) -> FittedRefer
     name, id_column = find_name_column(frame, options.name), find_id_column(frame, options.id)
     options = replace(options, name=name, id=id_column, model=resolve_model(options.model))
     columns = resolve_columns(frame, options.comparison, is_linking=True, name_column=name)
+    table, details = read_details(build_keyed_table(frame, name, id_column, columns), options)
     workers = create_workers(options.settings)
-    encoded = encode_table(frame, name, columns, options, workers)
+    encoded = encode_table(table.frame, name, columns, options, workers)
     index = build_reference_index(encoded, workers)
-    entities = Entities(build_keyed_table(frame, name, id_column, columns), encoded.record_of_row, encoded.record_keys)
+    entities = Entities(table, encoded.record_of_row, encoded.record_keys, details)
     return FittedReference(options, index, entities, workers.stage_seconds)
 
 
@@ -64,20 +74,19 @@ def run_link(
     fit = reference.options
     name = find_name_column(frame, fit.name if options.name is None and fit.name in frame.columns else options.name)
     if columns is None:
-        reference_columns = resolve_columns(reference.entities.table.frame, fit.comparison, is_linking=True)
-        columns = resolve_query_columns(frame, reference_columns)
+        columns = resolve_columns(reference.entities.table.frame, fit.comparison, is_linking=True, name_column=fit.name)
+        columns = resolve_query_columns(frame, columns, name)
     run = LinkRun(build_keyed_table(frame, name, find_id_column(frame, options.id), columns), reference, options)
     run.load_decisions()  # before the slow stages, so that an error in them is reported at once
-    workers = run.create_workers()
-    encoded = encode_table(frame, name, columns, fit, workers, reference.reference_index.table)
-    run.scored = score_table(encoded, reference.reference_index, fit.model, workers)  # see `block_and_score`
-    run.input_notes += run.scored.notes
+    run.encoded = encode_table(frame, name, columns, fit, run.create_workers(), reference.reference_index.table)
+    run.score_records()  # block by cosine, and score: see `scoring.stages.block_and_score`
     run.find_groups()
     run.prepare_resolution()  # `build_columns` then runs for each threshold
     return run
 
 
 class LinkRun(Run[QueryOptions]):
+    encoded: EncodedTable
     scored: ScoringResult
 
     def __init__(self, queries: PartitionedTable, reference: FittedReference, options: QueryOptions) -> None:
@@ -86,10 +95,19 @@ class LinkRun(Run[QueryOptions]):
         self.queries = queries
         self.reference = reference
         self._reference = reference.reference_index.table
+        self._query_periods = None
+        if reference.options.valid is not None:
+            from matcher.resolution.linking.periods import read_query_periods
 
-    @property
-    def _queries(self) -> EncodedTable:
-        return self.scored.scorer.left
+            placeholders = self._reference.names.lexicon.rules.placeholders
+            self._query_periods = read_query_periods(queries, reference.options.valid, placeholders)
+
+    def score_records(self) -> None:
+        options, index, entities, _ = self.reference
+        rows = LocalRows(self.queries, self.encoded), LocalRows(entities.table, index.table)
+        evidence = load_evidence(self.options, *rows)
+        self.scored = score_table(self.encoded, index, options.model, self.create_workers(), None, evidence)
+        self.scoring_notes = self.scored.notes
 
     def _apply_decisions(self, tables: list[InputTable]) -> AppliedDecisions[Any]:
         return apply_link_decisions(tables, self.queries, self.reference.entities, self._reference.names.lexicon.rules)
@@ -104,16 +122,17 @@ class LinkRun(Run[QueryOptions]):
             with self.create_workers().measure_stage("groups"):
                 parent_index = None if parents is None else build_parent_index(parents, self.reference.options)
                 self._groups = group_entities(self._reference, self.reference.entities, parent_index)
-                self._group_entity_of_row = find_query_groups(self._queries, self._groups, parent_index)
+                self._group_entity_of_row = find_query_groups(self.encoded, self._groups, parent_index)
 
     def prepare_resolution(self) -> None:
         self.assigner = LinkAssigner(
             self.queries,
             self.reference.entities,
-            self._queries.record_of_row,
+            self.encoded.record_of_row,
             self.scored.pairs,
             one_to_one=self.options.one_to_one,
             constraints=self.decisions.constraints,
+            query_periods=self._query_periods,
         )
 
     @property
@@ -133,18 +152,36 @@ class LinkRun(Run[QueryOptions]):
         columns = add_link_group_columns(result.columns, self._groups, listed_entities, fallback_entities)
         return result._replace(columns=columns)
 
+    def select_uncertain_links(self, threshold: float) -> UncertainLinks:
+        """Return the pairs for review, the most uncertain query first."""
+        has_columns = self.encoded.records is not None
+        return select_uncertain_links(self.assigner, threshold, self.mark_unrelated_names if has_columns else None)
+
+    def mark_unrelated_names(self, query_rows: IntArray, reference_rows: IntArray) -> BoolArray:
+        """Mark the pairs of named rows whose names and aliases alone would be no candidates for review."""
+        scorer = self.scored.scorer.record_scorer
+        assert scorer is not None
+        records = self.encoded.record_of_row[query_rows], self._reference.record_of_row[reference_rows]
+        return scorer.compute_name_log_odds(*records) < _UNRELATED_NAME_LOG_ODDS
+
     def count_review_pairs(self, threshold: float) -> int:
-        return len(select_uncertain_links(self.assigner, threshold).query_rows)
+        return len(self.select_uncertain_links(threshold).query_rows)
 
     def select_review_pairs(self, threshold: float, limit: int | None) -> ReviewPairs:
-        links = select_uncertain_links(self.assigner, threshold).select_entries(slice(limit))
+        links = self.select_uncertain_links(threshold).select_entries(slice(limit))
         row_pairs = links.query_rows, links.reference_rows
         return ReviewPairs(self.review_tables, row_pairs, links.scores, links.is_merged, self.describe_links(links))
+
+    def select_company_pairs(self, threshold: float, limit: int | None) -> ReviewPairs:
+        """The review tables have columns that are not compared, which must not be sent to a judge."""
+        return self.select_review_pairs(threshold, limit)._replace(tables=(self.queries, self.reference.entities.table))
 
     @property
     def review_tables(self) -> tuple[KeyedTable, KeyedTable]:
         """The queries and the reference, with the columns that identify a row in a review."""
-        reference = self.assigner.entities.table
+        entities = self.assigner.entities
+        shown_columns = [*entities.table.compared_columns, *entities.details.column_names]
+        reference = replace(entities.table, compared_columns=list(dict.fromkeys(shown_columns)))
         if reference.id_column is None:  # Only the other columns distinguish reference rows with the same name.
             column_names = reference.frame.columns
             reference = replace(reference, compared_columns=list(column_names[~column_names.duplicated(keep=False)]))
@@ -152,10 +189,15 @@ class LinkRun(Run[QueryOptions]):
 
     def describe_links(self, links: UncertainLinks) -> list[str]:
         """Return the reason for each score."""
-        left = self._queries.record_of_row[links.query_rows]
+        left = self.encoded.record_of_row[links.query_rows]
         right = self._reference.record_of_row[links.reference_rows]
         has_names = (left >= 0) & (right >= 0)
         reasons = np.full(len(left), "a name is blank", object)
         reasons[has_names] = self.scored.scorer.describe_pairs(left[has_names], right[has_names])
+        entities = self.reference.entities
+        primary_rows = entities.primary_rows[links.reference_rows]
+        aliases = np.flatnonzero(primary_rows != links.reference_rows)
+        primary_names = entities.table.read_values(entities.table.name_column, primary_rows[aliases]).to_pylist()
+        reasons[aliases] += np.array([f"; an alias of {name}" for name in primary_names], object)
         reasons[links.is_ambiguous] += "; another row fits about as well"
         return list(reasons)

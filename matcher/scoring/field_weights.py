@@ -22,24 +22,28 @@ from matcher.scoring.scale import CERTAIN_LOG_ODDS, VETO_LOG_ODDS
 LOCATION_WEIGHTS_FILE = "location_weights.json"
 PAIR_ENTITY_COUNT = 2  # the entities that a pair itself adds to the count of a shared value
 _PRIOR_PAIR_COUNT = 20  # the sample size that a prior disagreement rate is worth
-_MIN_DISAGREEMENT_WEIGHT = -4.5
+_MIN_DISAGREEMENT_WEIGHT = -4.5  # any field is wrong in about 1% of rows
 _FREQUENT_VALUE_FRACTION = 0.3  # of the agreement weight, kept however frequent the value is
-_RARE_VALUE_FRACTION = 0.7
+_RARE_VALUE_FRACTION = 0.7  # the rest, which only a rare value earns
 _ADDITIONAL_AGREEMENT_FRACTION = 0.6  # of each agreement weight after the largest
 _AMBIGUOUS_NAME_LOG_ODDS = -0.3  # the maximum if the name belongs to two entities
-_MAX_COMPETING_ENTITIES = 10
+_MAX_COMPETING_ENTITIES = 10  # keeps such a pair above MIN_LOG_ODDS
 
 # Company level.
-_MAX_NAME_LOG_ODDS = 9.0
-_MAX_COMMON_NAME_LOG_ODDS = 4.0
+_MAX_NAME_LOG_ODDS = 9.0  # an equal name, which disagreeing fields must be able to outweigh
+_MAX_COMMON_NAME_LOG_ODDS = 4.0  # unrelated companies share a name that has no rare word
 _MAX_CIRCUMSTANTIAL_WEIGHT = 5.0  # an address and a phone alone never merge unrelated names
 _OTHER_TOWN_WEIGHT = -8.0  # for a local name
 
 # Site level. Above the knee, more similar names say little about which branch a record is.
 _RELOCATION_WEIGHT = -6.0  # with a unique phone, names at the knee just match
-_MAX_SITE_NAME_LOG_ODDS = 12.0
+_MAX_SITE_NAME_LOG_ODDS = 12.0  # about 4 after the knee, which another address outweighs
 _SITE_NAME_KNEE = 1.5
 _SITE_NAME_SLOPE = 0.25
+
+# Links. A query's candidates compete, so differences above the caps on the names still matter.
+SURPLUS_FRACTION = 0.1  # of the log-odds above a cap: an equal name keeps about 3, which an identifier outweighs
+_MAX_AGREEMENT_BONUS = 1.0  # for a matching name, so that even a town decides between two namesakes
 
 
 class LocationWeights(NamedTuple):
@@ -72,6 +76,8 @@ class NameEvidence(NamedTuple):
     is_local: BoolArray  # both are names that many towns have
     entity_counts: IntArray  # the entities with this name that the pair's missing values cannot distinguish
     has_common_street: BoolArray
+    alias_surplus: FloatArray  # what the cap on aliases removed, times SURPLUS_FRACTION
+    has_left_values: BoolArray  # the left record has a value in some field other than an alias
 
 
 def estimate_disagreement_rate(type_name: str, pair_count: int, disagreement_count: int) -> float:
@@ -124,6 +130,8 @@ def build_equal_name_evidence(pair_count: int) -> NameEvidence:
         is_local=all_false,
         entity_counts=np.ones(pair_count, np.int32),
         has_common_street=all_false,
+        alias_surplus=np.zeros(pair_count),
+        has_left_values=~all_false,
     )
 
 
@@ -140,6 +148,7 @@ class _FieldEvidence:
             selected_weights = select_fields([type_name in selected_type_names for type_name in type_names])
             return np.asarray(np.fmax.reduce(selected_weights, axis=0, initial=np.nan))
 
+        self.has_agreement = (match_weights >= 0).any(axis=0)  # a value that most entities have weighs 0
         self.address = find_best("address")
         self.postcode = find_best("postcode")
         self.town = find_best("town")
@@ -245,6 +254,26 @@ def _compute_site_log_odds(name: NameEvidence, fields: _FieldEvidence, is_linkin
     return _limit_ambiguous_names(name_log_odds, name.entity_counts) + agreement + disagreement
 
 
+def _compute_link_log_odds(
+    name: NameEvidence, fields: _FieldEvidence, log_odds: FloatArray, blank_log_odds: FloatArray, is_site_level: bool
+) -> FloatArray:
+    """Put all candidates of a query on one scale, on which an agreement beats a blank, and a blank a disagreement.
+
+    `blank_log_odds` is what `log_odds` would be if every field were blank. The names are capped in both, so that fields
+    can outweigh them. They need no cap if the query has nothing but names.
+    """
+    bonus = np.clip(name.log_odds / 2, 0, _MAX_AGREEMENT_BONUS) * (fields.has_agreement & ~name.is_affiliate)
+    bonus = bonus + name.alias_surplus
+    if not is_site_level:
+        bonus += SURPLUS_FRACTION * (name.log_odds - blank_log_odds)
+    alias_weights = np.where(name.is_affiliate, 0, np.fmax(fields.alias, 0))
+    return np.where(
+        name.has_left_values,
+        log_odds + bonus * (log_odds >= blank_log_odds),
+        np.where(alias_weights > 0, name.floored_log_odds, name.log_odds) + alias_weights + name.alias_surplus,
+    )
+
+
 def combine_evidence(
     name: NameEvidence,
     type_names: Sequence[str],
@@ -255,13 +284,18 @@ def combine_evidence(
     is_linking: bool,
 ) -> Float32Array:
     """Return the log-odds of each pair. `match_weights` has shape `(len(type_names), pair_count)`."""
+
+    def compute_log_odds(evidence: _FieldEvidence) -> FloatArray:
+        if is_site_level:
+            return _compute_site_log_odds(name, evidence, is_linking)
+        return _compute_company_log_odds(name, evidence, location_weights)
+
     fields = _FieldEvidence(type_names, match_weights)
-    log_odds = (
-        _compute_site_log_odds(name, fields, is_linking)
-        if is_site_level
-        else _compute_company_log_odds(name, fields, location_weights)
-    )
-    if not (is_site_level and type_names):
+    log_odds = compute_log_odds(fields)
+    if is_linking:
+        blank_log_odds = compute_log_odds(_FieldEvidence([], match_weights[:0]))
+        log_odds = _compute_link_log_odds(name, fields, log_odds, blank_log_odds, is_site_level)
+    elif not (is_site_level and type_names):
         has_no_field_evidence = np.isnan(match_weights).all(axis=0) & (name.entity_counts <= 1)
         log_odds = np.where(has_no_field_evidence, name.log_odds, log_odds)
     return np.where((fields.exclusive_fields < 0).any(axis=0), VETO_LOG_ODDS, log_odds).astype(np.float32)

@@ -6,13 +6,25 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from matcher.blocking.name_candidates import compute_name_cosines
-from matcher.fields.multivalued import FieldComparison, compare_fields
+from matcher.fields.multivalued import FieldComparison, compare_fields, list_values
 from matcher.fields.records import FieldWeights, Records
 from matcher.fields.types import FIELD_TYPES, get_field_types, select_location_type
 from matcher.fields.values import NEUTRAL_SIMILARITY, ValuePairs
 from matcher.names.features.definitions import build_feature_mask
-from matcher.runtime.arrays import BoolArray, Float32Array, Float64Array, FloatArray, Int64Array, IntArray, pack_pairs
+from matcher.runtime.arrays import (
+    AnyArray,
+    BoolArray,
+    Float32Array,
+    Float64Array,
+    FloatArray,
+    Int64Array,
+    IntArray,
+    find_group_argmin,
+    pack_pairs,
+)
+from matcher.runtime.hashing import combine_hashes
 from matcher.scoring.field_weights import (
+    SURPLUS_FRACTION,
     LocationWeights,
     NameEvidence,
     build_equal_name_evidence,
@@ -37,16 +49,16 @@ _RELATED_COMPANY_FEATURES = build_feature_mask(
     ]
 )
 _COMPANY_NAME_FLOOR = -6.0  # the log-odds that an unrelated name is a trading name
-_SITE_NAME_FLOOR_INTERCEPT = -8.0
-_SITE_NAME_FLOOR_SLOPE = 8.0  # times the square root of the cosine
+_SITE_NAME_FLOOR_INTERCEPT = -8.0  # for names with no token in common
+_SITE_NAME_FLOOR_SLOPE = 8.0  # times the square root of the cosine, so that equal tokens give even odds
 _MIN_INFORMATIVE_LOG_ODDS = -5.0  # the name model does not rank the pairs below this
 _MATCHING_NAME_LOG_ODDS = 2  # names at or above this need no floor and are not checked for affiliates
 _MAX_ALIAS_LOG_ODDS = 2.2  # so that an alias match does not survive another location or domain
-_ALIAS_PENALTY = 1.0
-_SHARED_ALIAS_PENALTY = 4  # for each other entity with the alias
-_HIGH_CONFIDENCE_COMPANY_LOG_ODDS = 3.0
+_ALIAS_PENALTY = 1.0  # so that a company's own name wins over another's equal alias
+_SHARED_ALIAS_PENALTY = 4  # for each other entity with the alias; one is enough to end the match
+_HIGH_CONFIDENCE_COMPANY_LOG_ODDS = 3.0  # a probability of 0.95
 _HIGH_CONFIDENCE_SITE_LOG_ODDS = 5.0  # more than the names alone can give
-_MIN_CATEGORICAL_U_PROBABILITY = 0.05
+_MIN_CATEGORICAL_U_PROBABILITY = 0.05  # a column of fewer than about 20 values
 
 
 class NameScores(NamedTuple):
@@ -58,6 +70,7 @@ class _NamePairs(NamedTuple):
     left_names: IntArray
     right_names: IntArray
     log_odds: FloatArray
+    alias_surplus: FloatArray  # see NameEvidence
 
 
 @dataclass(frozen=True)
@@ -98,6 +111,10 @@ class RecordScorer:
         log_odds[is_viable] = self._combine_evidence(name_evidence, match_weights)
         return log_odds
 
+    def compute_name_log_odds(self, left: IntArray, right: IntArray) -> FloatArray:
+        """Return the log-odds of each pair's best names or aliases, without its other fields."""
+        return self._select_best_names(left, right).log_odds
+
     def collect_evidence(self, left: IntArray, right: IntArray) -> tuple[NameEvidence, Float64Array]:
         """Return the arguments of `combine_evidence` that depend on the pair."""
         match_weights = self._compute_match_weights(left, self._compare_fields(left, right))
@@ -125,7 +142,7 @@ class RecordScorer:
             for field_index, type_name in enumerate(self.type_names)
             if type_name == location_type
         ]
-        is_location_bound = self.left.traits.is_local[self.left.name_indices[0, left]] | self.is_site_level
+        is_location_bound = self.left.traits.is_local[self.left.name_indices[left]] | self.is_site_level
         return np.asarray(is_location_bound & (np.fmax.reduce(similarities) == 0))
 
     def count_disagreements(self, left: IntArray, right: IntArray) -> Int64Array:
@@ -203,10 +220,13 @@ class RecordScorer:
             match_weights[field_index] = compute_match_weights(
                 weights, *comparisons[field_index], separates_sites=separates_sites
             )
+            if field_type.is_alias and self.is_linking:
+                # A merely similar alias is scored as a name, and must not lift a competing candidate twice.
+                match_weights[field_index, comparisons[field_index].similarities < 1] = np.nan
             if field_type.is_text and self.is_linking and weights.u_probability > _MIN_CATEGORICAL_U_PROBABILITY:
                 # A category that the reference never uses is more likely a synonym than a disagreement.
                 is_unseen = self.left.fields[field_index].entity_counts[left] == 1
-                match_weights[field_index, is_unseen] = np.maximum(match_weights[field_index, is_unseen], 0)
+                match_weights[field_index, is_unseen & (match_weights[field_index] < 0)] = np.nan
         return match_weights
 
     def _score_names(self, left_names: IntArray, right_names: IntArray) -> Float32Array:
@@ -223,30 +243,46 @@ class RecordScorer:
 
     def _select_best_names(self, left: IntArray, right: IntArray) -> _NamePairs:
         """Return the best-scoring names of each pair. At most one of the two is an alias."""
-        left_names, right_names = self.left.name_indices[0, left], self.right.name_indices[0, right]
-        best = _NamePairs(left_names, right_names, self._score_names(left_names, right_names))
-        alias_fields = [index for index, type_name in enumerate(self.type_names) if FIELD_TYPES[type_name].is_alias]
-        for alias_slot, field_index in enumerate(alias_fields, 1):
-            left_field, right_field = self.left.fields[field_index], self.right.fields[field_index]
-            # The two records are not third parties, and a query is not in the reference's counts.
-            has_same_alias = left_field.values.keys[left] == right_field.values.keys[right]
-            for left_slot, right_slot, other_counts in (
-                (alias_slot, 0, left_field.entity_counts[left] - 1 - has_same_alias),
-                (0, alias_slot, right_field.entity_counts[right] - 1 - (has_same_alias & (not self.is_linking))),
-            ):
-                left_names = self.left.name_indices[left_slot, left]
-                right_names = self.right.name_indices[right_slot, right]
-                pair_indices = np.flatnonzero((left_names >= 0) & (right_names >= 0))
-                name_log_odds = self._score_names(left_names[pair_indices], right_names[pair_indices])
-                # An alias that other companies also give is a franchise or a client, and identifies none of them.
-                penalties = _ALIAS_PENALTY + _SHARED_ALIAS_PENALTY * np.maximum(other_counts[pair_indices], 0)
-                log_odds = np.minimum(name_log_odds, _MAX_ALIAS_LOG_ODDS) - penalties
-                is_better = log_odds > best.log_odds[pair_indices]
-                pair_indices = pair_indices[is_better]
-                best.left_names[pair_indices] = left_names[pair_indices]
-                best.right_names[pair_indices] = right_names[pair_indices]
-                best.log_odds[pair_indices] = log_odds[is_better]
-        return best
+        main_names = self.left.name_indices[left], self.right.name_indices[right]
+        log_odds = self._score_names(*main_names)
+        entries: list[tuple[AnyArray, ...]] = [(np.arange(len(left)), *main_names, log_odds, log_odds)]
+        for field_index in self.left.alias_names:
+            entries += [self._score_aliases(field_index, left, right, is_left) for is_left in (True, False)]
+        if len(entries) == 1:
+            return _NamePairs(*main_names, log_odds, np.zeros(len(left)))
+        pair_indices, left_names, right_names, log_odds, uncapped = map(np.concatenate, zip(*entries, strict=True))
+        best, best_uncapped = (find_group_argmin(pair_indices, -values) for values in (log_odds, uncapped))
+        return _NamePairs(left_names[best], right_names[best], log_odds[best], uncapped[best_uncapped] - log_odds[best])
+
+    def _score_aliases(
+        self, field_index: int, left: IntArray, right: IntArray, is_left: bool
+    ) -> tuple[IntArray, IntArray, IntArray, FloatArray, FloatArray]:
+        """Score each alias of one side against the name of the other.
+
+        Returns:
+            For each alias, its pair's index, the left and right names, and the log-odds without and with a surplus.
+        """
+        (owners, records), (others, other_records) = ((self.left, left), (self.right, right))[:: 1 if is_left else -1]
+        values, entity_counts, _ = owners.fields[field_index]
+        pair_indices, value_indices = list_values(values, records)
+        is_name = owners.alias_names[field_index][value_indices] >= 0
+        pair_indices, value_indices = pair_indices[is_name], value_indices[is_name]
+        names = owners.alias_names[field_index][value_indices], others.name_indices[other_records[pair_indices]]
+        left_names, right_names = names if is_left else names[::-1]
+        name_log_odds = self._score_names(left_names, right_names)
+
+        # An alias that other companies also give is a franchise or a client, and identifies none of them. The two
+        # records are not third parties, and a query is not in the reference's counts.
+        third_party_counts = entity_counts[value_indices] - 1
+        if is_left or not self.is_linking:
+            other_values = others.fields[field_index].values
+            other_pairs, other_indices = list_values(other_values, other_records)
+            other_keys = combine_hashes(other_values.keys[other_indices], other_pairs)
+            third_party_counts -= np.isin(combine_hashes(values.keys[value_indices], pair_indices), other_keys)
+        penalties = _ALIAS_PENALTY + _SHARED_ALIAS_PENALTY * np.maximum(third_party_counts, 0)
+        log_odds = (np.minimum(name_log_odds, _MAX_ALIAS_LOG_ODDS) - penalties).astype(np.float32)
+        surplus = SURPLUS_FRACTION * np.maximum(name_log_odds - _MAX_ALIAS_LOG_ODDS, 0) * (third_party_counts <= 0)
+        return pair_indices, left_names, right_names, log_odds, log_odds + surplus
 
     def _count_ambiguous_entities(self, left: IntArray, right: IntArray, match_weights: Float64Array) -> IntArray:
         """Return the most entities that share a pair's name and differ in a field that the pair is missing."""
@@ -260,7 +296,7 @@ class RecordScorer:
         return entity_counts
 
     def _build_name_evidence(self, left: IntArray, right: IntArray, match_weights: Float64Array) -> NameEvidence:
-        left_names, right_names, log_odds = self._select_best_names(left, right)
+        left_names, right_names, log_odds, alias_surplus = self._select_best_names(left, right)
 
         # Features are needed only where a field agrees and the names do not.
         pair_indices = np.flatnonzero((match_weights > 0).any(axis=0) & (log_odds < _MATCHING_NAME_LOG_ODDS))
@@ -274,12 +310,18 @@ class RecordScorer:
         is_affiliate[pair_indices] = (features[:, _RELATED_COMPANY_FEATURES] > 0).any(axis=1)
 
         has_common_street = np.zeros(len(left), bool)
+        has_left_values = np.zeros(len(left), bool)
         for field_type, (values, _, _) in self.left.iterate_fields():
+            if not field_type.is_alias:
+                has_left_values |= values.keys[left] != 0
             if field_type.has_street:
                 has_common_street |= values.is_common[left] & (values.keys[left] != 0)
         left_traits, right_traits = self.left.traits, self.right.traits
-        left_letters = left_traits.letter_hashes[self.left.name_indices[0, left]]
-        right_letters = right_traits.letter_hashes[self.right.name_indices[0, right]]
+        left_letters = left_traits.letter_hashes[self.left.name_indices[left]]
+        right_letters = right_traits.letter_hashes[self.right.name_indices[right]]
+        is_common = left_traits.is_common[left_names] & right_traits.is_common[right_names]
+        if self.is_linking:  # The cap on the names must be the same for all candidates of a query.
+            is_common = left_traits.is_common[self.left.name_indices[left]]
         return NameEvidence(
             log_odds=log_odds,
             floored_log_odds=floored_log_odds,
@@ -287,8 +329,10 @@ class RecordScorer:
             has_same_letters=left_letters == right_letters,
             has_same_first_token=left_traits.first_token_hashes[left_names]
             == right_traits.first_token_hashes[right_names],
-            is_common=left_traits.is_common[left_names] & right_traits.is_common[right_names],
+            is_common=is_common,
             is_local=left_traits.is_local[left_names] & right_traits.is_local[right_names],
             entity_counts=self._count_ambiguous_entities(left, right, match_weights),
             has_common_street=has_common_street,
+            alias_surplus=alias_surplus,
+            has_left_values=has_left_values,
         )

@@ -85,7 +85,7 @@ def link(queries: DataFrame, reference: DataFrame, options: SparkLinkOptions) ->
     packed_queries, packed_reference = job.load_frame(pack_rows(queries)), job.load_frame(pack_rows(reference))
     job.scale_partitions(max(packed_queries.row_count, packed_reference.row_count))
     reference_schema = infer_field_types(job, packed_reference, reference_schema, rules.placeholders)
-    query_columns = resolve_query_columns(query_header, columns)
+    query_columns = resolve_query_columns(query_header, columns, query_name)
     query_schema = InputSchema(queries.columns, query_name, query_id, query_columns, reference_schema.type_names)
     decision_tables = collect_decision_tables(options.decisions)
     parsed_decisions = parse_decisions(decision_tables, query_schema.build_table(), reference_schema.build_table())

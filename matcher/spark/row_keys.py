@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from matcher.fields.record_encoder import NameOccurrences
 from matcher.names.normalization.normalizer import NormalizedNames, normalize_rows
 from matcher.resolution.decisions.parser import Decision
 from matcher.resolution.decisions.row_resolver import RowResolver
-from matcher.runtime.arrays import Int8Array, Int32Array, Int64Array, IntArray, take_or_default, to_bool_mask
+from matcher.runtime.arrays import Int8Array, Int64Array, IntArray, join_sorted_keys, take_or_default, to_bool_mask
 from matcher.runtime.parallel import Workers
-from matcher.spark.blocks import Partitioned, build_list_array, convert_matrix_to_lists, partition_by
+from matcher.spark.blocks import Partitioned, build_list_array, partition_by
 from matcher.spark.execution import Dataset, Job
 from matcher.spark.operators import select_unique_keys
 from matcher.spark.partition_encoder import AttachedCounts, PartitionEncoder, write_names
@@ -25,8 +26,7 @@ class KeyedRows(NamedTuple):
         rows: The packed rows, by `node`. That is the record key or, for a row without a name, a hash of its id or of
             all its values.
         names: The normalized names. If other columns are compared, each has one raw name in `strings`.
-        records: Empty if only names are compared. `names` has a key for each element of `strings`, and is 0 where that
-            element is not a name.
+        records: Empty if only names are compared. `names` has the keys of the name and of its aliases.
     """
 
     rows: Dataset
@@ -36,7 +36,7 @@ class KeyedRows(NamedTuple):
 
 class _RowKeys(NamedTuple):
     names: NormalizedNames
-    name_indices: Int32Array  # shape (column_count, row_count); -1 where a value is not a name
+    occurrences: NameOccurrences
     record_keys: Int64Array
     letter_hashes: Int64Array
     annotation_flags: Int8Array
@@ -51,7 +51,7 @@ def add_row_keys(job: Job, rows: Dataset, encoder: PartitionEncoder, decisions: 
         row_count = len(table)
         columns = schema.read_strings(table)
         keys = _compute_keys(encoder, columns)
-        has_name = keys.name_indices[0] >= 0
+        has_name = keys.occurrences.name_indices[:row_count] >= 0
         nodes = keys.record_keys
         nodes[~has_name] = table.compute_tie_breakers(np.flatnonzero(~has_name))
         ids = pa.nulls(row_count, pa.int64())
@@ -67,7 +67,7 @@ def add_row_keys(job: Job, rows: Dataset, encoder: PartitionEncoder, decisions: 
         strings = pa.concat_arrays(columns)
         names = write_names(keys.names)
         if schema.resolved_columns:
-            names = names.append_column("strings", _select_raw_names(keys, strings))
+            names = names.append_column("strings", _select_raw_names(keys))
         record_rows = np.flatnonzero(has_name & bool(schema.resolved_columns))
         return (
             partition_by(pa.table({"row": row_table["row"], "input": row_table["input"], **keyed}), "node"),
@@ -79,23 +79,28 @@ def add_row_keys(job: Job, rows: Dataset, encoder: PartitionEncoder, decisions: 
     return KeyedRows(keyed_rows, *job.run_stage(lambda *tables: tuple(map(select_unique_keys, tables)), names, records))
 
 
-def _select_raw_names(keys: _RowKeys, strings: pa.Array) -> pa.Array:
-    """Return a list of one raw name for each name. `strings` are the concatenated columns."""
-    name_indices = keys.name_indices.ravel()
+def _select_raw_names(keys: _RowKeys) -> pa.Array:
+    """Return a list of one raw name for each name."""
+    _, raw_names, name_indices = keys.occurrences
     string_indices = np.empty(len(keys.names), np.int64)
     string_indices[name_indices[name_indices >= 0]] = np.flatnonzero(name_indices >= 0)
-    return build_list_array(strings.take(string_indices), np.ones(len(keys.names), np.int64))
+    return build_list_array(raw_names.take(string_indices), np.ones(len(keys.names), np.int64))
 
 
 def _build_record_table(keys: _RowKeys, strings: pa.Array, rows: IntArray) -> pa.Table:
-    column_count, row_count = keys.name_indices.shape
+    """`strings` are the concatenated columns."""
+    row_count = len(keys.record_keys)
+    column_count = len(strings) // max(row_count, 1)
     string_indices = (rows[:, None] + row_count * np.arange(column_count)).ravel()
-    name_keys = take_or_default(keys.names.hashes, keys.name_indices.ravel()[string_indices])
+    name_rows, _, name_indices = keys.occurrences
+    order = np.argsort(name_rows, kind="stable")
+    positions, name_indices = join_sorted_keys(name_rows[order], name_indices[order], rows)
+    name_keys = pa.array(take_or_default(keys.names.hashes, name_indices))
     return pa.table(
         {
             "key": keys.record_keys[rows],
             "strings": build_list_array(strings.take(string_indices), np.full(len(rows), column_count)),
-            "names": convert_matrix_to_lists(name_keys.reshape(len(rows), column_count)),
+            "names": build_list_array(name_keys, np.bincount(positions, minlength=len(rows))),
             "letter_hash": keys.letter_hashes[rows],
         }
     )
@@ -107,20 +112,18 @@ def _compute_keys(encoder: PartitionEncoder, columns: list[pa.Array]) -> _RowKey
         name_keys = take_or_default(normalized.names.hashes, normalized.name_indices)
         return _RowKeys(
             normalized.names,
-            normalized.name_indices[None],
+            NameOccurrences(np.arange(len(name_keys)), columns[0], normalized.name_indices),
             name_keys,
             np.zeros_like(name_keys),
             normalized.annotation_flags,
         )
     encoded = encoder.encode_columns(columns, AttachedCounts()).records
     assert encoded is not None
-    alias_columns = [index + 1 for index, type_name in enumerate(encoder.compared_type_names) if type_name == "name"]
-    name_indices = np.full((len(columns), len(columns[0])), -1, np.int32)
-    name_indices[[0, *alias_columns]] = encoded.name_indices_of_row
+    normalized = encoded.encoded_names.normalized
     return _RowKeys(
         encoded.records.names,
-        name_indices,
+        encoded.name_occurrences,
         take_or_default(encoded.records.keys, encoded.record_of_row),
-        take_or_default(encoded.records.traits.letter_hashes, name_indices[0]),
-        encoded.encoded_names.normalized.annotation_flags,
+        take_or_default(encoded.records.traits.letter_hashes, normalized.name_indices),
+        normalized.annotation_flags,
     )

@@ -4,7 +4,6 @@ Each save writes files with new names and then replaces the manifest atomically.
 all, and a process that has mapped the old files keeps working.
 """
 
-import functools
 import json
 import os
 import re
@@ -17,10 +16,10 @@ from typing import Any, BinaryIO, NamedTuple
 import xxhash
 
 import matcher
+from matcher.api.storage.code_checksum import compute_file_checksum, compute_syntax_checksum
 from matcher.errors import MatcherError
 from matcher.io.writers.atomic import write_text
 from matcher.runtime.parallel import Workers, count_usable_cores
-from matcher.runtime.resources import RULES_DIRECTORY
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "index.json"
@@ -34,7 +33,7 @@ class IndexDirectory(NamedTuple):
 
     contents: dict[str, Any]
     paths: dict[str, Path]  # by the names that were given to `write_index_directory`
-    is_current: bool  # it was written by this code, so its fitted state is usable
+    is_current: bool  # the code that fits a reference is unchanged, so the saved state is usable
 
 
 def is_index_directory(path: object) -> bool:
@@ -73,7 +72,8 @@ def write_index_directory(
         manifest = {
             "format_version": FORMAT_VERSION,
             "matcher_version": matcher.__version__,
-            "code_checksum": _compute_code_checksum(),
+            "code_checksum": compute_file_checksum(),
+            "syntax_checksum": compute_syntax_checksum(),
             "contents": contents,
             "files": {name: {"name": path.name, "checksum": _compute_checksum(path)} for name, path in paths.items()},
         }
@@ -117,7 +117,13 @@ def open_index_directory(directory: Path) -> IndexDirectory:
         cause = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else "is truncated or changed"
         raise MatcherError(f"The index {directory} is damaged: {file_name} {cause}. Build it again.") from error
     paths = {name: directory.absolute() / entry["name"] for name, entry in manifest["files"].items()}
-    return IndexDirectory(manifest["contents"], paths, manifest["code_checksum"] == _compute_code_checksum())
+    return IndexDirectory(manifest["contents"], paths, _is_current(manifest))
+
+
+def _is_current(manifest: Mapping[str, Any]) -> bool:
+    """Parsing the source is slow, so its syntax is compared only if its bytes have changed."""
+    is_unchanged = manifest["code_checksum"] == compute_file_checksum()
+    return bool(is_unchanged or manifest.get("syntax_checksum") == compute_syntax_checksum())
 
 
 def _has_only_index_files(directory: Path) -> bool:
@@ -150,13 +156,3 @@ def _compute_checksum(path: Path) -> str:
 
     digests = Workers(count_usable_cores()).map_chunks(hash_block, path.stat().st_size, _CHECKSUM_BLOCK_SIZE)
     return xxhash.xxh3_128_hexdigest(b"".join(digests))
-
-
-@functools.cache
-def _compute_code_checksum() -> str:
-    """Fitted state depends on the source and the built-in rules in ways that a version number would not track."""
-    digest = xxhash.xxh3_128()
-    package_directory = Path(matcher.__file__).parent
-    for path in (*sorted(package_directory.rglob("*.py")), *sorted(RULES_DIRECTORY.glob("*.*"))):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()

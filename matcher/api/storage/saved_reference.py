@@ -17,7 +17,7 @@ from matcher.errors import MatcherError
 from matcher.fields.columns import resolve_columns
 from matcher.io.tables.column_lookup import find_column
 from matcher.names.normalization.rule_loader import read_rule_file
-from matcher.options import ColumnSpec, ReferenceOptions
+from matcher.options import ColumnSpec, ReferenceOptions, list_values
 from matcher.resolution.link import FittedReference, fit_reference
 from matcher.runtime.mapped_files import map_file
 from matcher.scoring.adapted_model import AdaptedModel, resolve_model
@@ -38,6 +38,9 @@ def save_reference(fitted: FittedReference, rules_text: str, directory: Path) ->
         "compare": [[_encode_column_name(column), type_name] for column, type_name in comparison.compare],
         "within": [[_encode_column_name(column), type_name] for column, type_name in comparison.within],
         "level": comparison.level,
+        "prefer": list_values(options.prefer),
+        "valid": options.valid,
+        "alias_start": len(fitted.entities.primary_frame) if fitted.entities.has_aliases else None,
         "settings": {name: value for name, value in settings.items() if name not in ("rules", *_RUNTIME_SETTINGS)},
     }
     state = []
@@ -72,6 +75,7 @@ def load_reference(path: Path, keywords: Mapping[str, Any]) -> FittedReference:
     saved_keywords = contents["settings"] | {"level": contents["level"], "rules": directory.paths.get("rules.toml")}
     saved_keywords |= {keyword: [ColumnSpec(*spec) for spec in contents[keyword]] for keyword in ("compare", "within")}
     saved_keywords["model"] = directory.paths.get("model.json")
+    saved_keywords |= {"prefer": contents.get("prefer", ()), "valid": contents.get("valid")}
     saved_options = ReferenceOptions(contents["name"], id=contents["id"], **saved_keywords)
     overrides = dict(keywords)
     for keyword in ("name", "id"):
@@ -79,7 +83,11 @@ def load_reference(path: Path, keywords: Mapping[str, Any]) -> FittedReference:
             overrides[keyword] = find_column(frame, column_name, f"ref_{keyword}")
     options = dataclasses.replace(saved_options, **overrides)
     options = dataclasses.replace(options, model=resolve_model(options.model))
-    is_same_fit = _describe_fit(options, frame) == _describe_fit(saved_options, frame)
+    is_same_fit = options.aliases is None and _describe_fit(options, frame) == _describe_fit(saved_options, frame)
+    alias_start = contents.get("alias_start")
+    if alias_start is not None and options.aliases is None:
+        aliases = frame[[options.id, contents["name"]]].iloc[alias_start:].set_axis(["id", "alias"], axis=1)
+        options = dataclasses.replace(options, aliases=aliases)
     if directory.is_current and is_same_fit:
         reader = GraphReader(map_file(directory.paths["arrays.bin"]), _get_external_objects(frame, options))
         fitted: FittedReference = reader.decode_value(json.loads(directory.paths["state.json"].read_bytes()))
@@ -88,7 +96,7 @@ def load_reference(path: Path, keywords: Mapping[str, Any]) -> FittedReference:
     logging.getLogger("matcher").warning(
         f"The index {path} was saved {cause}, so it is rebuilt from its rows. Save it again to skip this step."
     )
-    return fit_reference(frame, options)
+    return fit_reference(frame.iloc[:alias_start], options)
 
 
 def _get_external_objects(frame: pd.DataFrame, options: ReferenceOptions) -> dict[str, Any]:
@@ -109,6 +117,7 @@ def _describe_fit(options: ReferenceOptions, frame: pd.DataFrame) -> tuple[Any, 
     return (
         [column._replace(query_column_name=None) for column in columns],
         (options.name, options.id, options.level),
+        (list_values(options.prefer), options.valid and options.valid.partition("=")[2]),
         settings.rules and read_rule_file(settings.rules),
         dataclasses.replace(settings, rules=None, threads=None, progress=False),
     )

@@ -1,6 +1,4 @@
-"""The HTTP routes and the server. Concurrent requests are answered with one call, since a call costs far more than a
-query.
-"""
+"""The HTTP routes and the server."""
 
 import asyncio
 import json
@@ -15,7 +13,7 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
@@ -32,23 +30,24 @@ from matcher.cli.service.messages import (
     parse_query_batch,
     parse_text,
 )
-from matcher.cli.service.reconciler import ENTITY_TYPE, Json, Reconciler
+from matcher.cli.service.reconciler import ENTITY_TYPE, Json, Reconciler, describe_properties
 from matcher.errors import MatcherError, Parameter
-
-Candidates = list[Json]
 
 
 class QueryBatcher:
-    """Queries never affect each other, so joining batches changes no answer."""
+    """Answers concurrent requests with one call, which costs far more than a query.
 
-    def __init__(self, reconcile: Callable[[Sequence[Query]], list[Candidates]], executor: Executor) -> None:
+    Queries never affect each other, so joining batches changes no answer.
+    """
+
+    def __init__(self, reconcile: Callable[[Sequence[Query]], list[Json]], executor: Executor) -> None:
         self._reconcile = reconcile
         self._executor = executor
-        self._pending: list[tuple[list[Query], asyncio.Future[list[Candidates]]]] = []
+        self._pending: list[tuple[list[Query], asyncio.Future[list[Json]]]] = []
         self._task: asyncio.Task[None] | None = None
 
-    async def submit_queries(self, queries: list[Query]) -> list[Candidates]:
-        future: asyncio.Future[list[Candidates]] = asyncio.get_running_loop().create_future()
+    async def submit_queries(self, queries: list[Query]) -> list[Json]:
+        future: asyncio.Future[list[Json]] = asyncio.get_running_loop().create_future()
         self._pending.append((queries, future))
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._process_pending())
@@ -85,21 +84,19 @@ class _Endpoints:
         # One thread keeps the memory flat, and the event loop free to reject requests.
         self._executor = ThreadPoolExecutor(1)
         self._batcher = QueryBatcher(reconciler.reconcile_queries, self._executor)
-        self._properties = [{"id": name, "name": name} for name in reconciler.property_ids]
 
     async def handle_root(self, request: Request) -> Response:
         parameters = await _read_parameters(request)
-        property_ids = self._reconciler.property_ids
         if "queries" in parameters:
-            queries = parse_query_batch(parameters["queries"], property_ids)
-            results = await self._batcher.submit_queries(list(queries.values()))
-            return _build_response({key: {"result": result} for key, result in zip(queries, results, strict=True)})
+            queries = parse_query_batch(parameters["queries"], self._reconciler.query_property_ids)
+            answers = await self._batcher.submit_queries(list(queries.values()))
+            return _build_response(dict(zip(queries, answers, strict=True)))
         if "extend" in parameters:
-            request_ids = parse_extension(parameters["extend"], property_ids)
+            request_ids = parse_extension(parameters["extend"], self._reconciler.property_ids)
             return _build_response(await self._run_in_thread(self._reconciler.extend_entities, *request_ids))
         if request.method == "POST":
             raise RequestError("Send a form-encoded body with the field 'queries' or 'extend'.")
-        return _build_response(self._build_manifest(str(request.base_url).rstrip("/")))
+        return _build_response(self._build_manifest(_get_public_url(request)))
 
     async def suggest_entities(self, request: Request) -> Response:
         prefix, cursor = _parse_suggest_parameters(request.query_params)
@@ -107,11 +104,12 @@ class _Endpoints:
 
     async def suggest_properties(self, request: Request) -> Response:
         prefix, cursor = _parse_suggest_parameters(request.query_params)
-        matching = [entry for entry in self._properties if prefix.casefold() in entry["name"].casefold()]
-        return _build_response({"result": matching[cursor:]})
+        matching = [name for name in self._reconciler.query_property_ids if prefix.casefold() in name.casefold()]
+        return _build_response({"result": describe_properties(matching[cursor:])})
 
     async def propose_properties(self, request: Request) -> Response:
-        return _build_response({"type": ENTITY_TYPE["id"], "properties": self._properties})
+        properties = describe_properties(self._reconciler.property_ids)
+        return _build_response({"type": ENTITY_TYPE["id"], "properties": properties})
 
     async def show_preview(self, request: Request) -> Response:
         entity_id = parse_text(request.query_params.get("id"), "id")
@@ -193,11 +191,27 @@ async def _read_parameters(request: Request) -> Mapping[str, str]:
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise too_large
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                raise too_large
+    except ClientDisconnect:
+        raise RequestError("The upload was cancelled.") from None
     return {**request.query_params, **dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))}
+
+
+def _get_public_url(request: Request) -> str:
+    """Return the service's URL as the client wrote it, before any proxy. It affects only that client's manifest."""
+    url = request.base_url
+    forwarded = dict(re.findall(r'(\w+)="?([^";]+)', request.headers.get("forwarded", "").partition(",")[0].lower()))
+    scheme, host = (
+        request.headers.get(f"x-forwarded-{name}", forwarded.get(name, "")).partition(",")[0].strip()
+        for name in ("proto", "host")
+    )
+    scheme = scheme if scheme in ("http", "https") else url.scheme
+    host = host if re.fullmatch(r"[\w.:\[\]-]+", host) else url.netloc
+    return f"{scheme}://{host}{url.path}".rstrip("/")
 
 
 def _parse_suggest_parameters(parameters: Mapping[str, str]) -> tuple[str, int]:

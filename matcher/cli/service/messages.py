@@ -4,10 +4,8 @@ import json
 from collections.abc import Container
 from typing import Any, NamedTuple
 
-from matcher.options import MAX_TOP_K
-
 MAX_BATCH_SIZE = 1000  # queries, or ids to extend
-MAX_BODY_BYTES = 2_000_000
+MAX_BODY_BYTES = 16_000_000  # a full batch of the longest names, at 9 bytes for a percent-encoded character
 MAX_QUERY_LENGTH = 1000  # characters of a name or a property value
 MAX_EXTENDED_PROPERTIES = 100
 DEFAULT_LIMIT = 3
@@ -27,12 +25,22 @@ class Query(NamedTuple):
     name: str
     limit: int
     values: dict[str, str]  # by property id
+    error: str = ""  # why this query alone has no answer
 
 
 def parse_query_batch(text: str, property_ids: Container[str]) -> dict[str, Query]:
     batch = _parse_object(text, "queries")
     _validate_size("queries", len(batch), MAX_BATCH_SIZE)
-    return {key: _parse_query(query, property_ids) for key, query in batch.items()}
+    queries = {}
+    for key, query in batch.items():
+        try:
+            queries[key] = _parse_query(query, property_ids)
+        except RequestError as error:
+            # A client marks every cell of a failed batch as an error, so a long cell must fail only itself.
+            if error.status != TOO_LARGE:
+                raise
+            queries[key] = Query("", DEFAULT_LIMIT, {}, str(error))
+    return queries
 
 
 def parse_extension(text: str, property_ids: Container[str]) -> tuple[list[str], list[str]]:
@@ -70,7 +78,7 @@ def _parse_query(query: Any, property_ids: Container[str]) -> Query:
         value = next(iter(value), None) if isinstance(value, list) else value
         value = value.get("name", value.get("id")) if isinstance(value, dict) else value
         values[_parse_property_id(entry.get("pid"), property_ids)] = "" if value is None else parse_text(value, "v")
-    return Query(parse_text(query.get("query", ""), "query"), min(limit or DEFAULT_LIMIT, MAX_TOP_K), values)
+    return Query(parse_text(query.get("query", ""), "query"), limit or DEFAULT_LIMIT, values)
 
 
 def _parse_object(text: str, field: str) -> dict[str, Any]:

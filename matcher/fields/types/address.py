@@ -45,7 +45,7 @@ from matcher.runtime.hashing import combine_hashes, hash_strings
 _FUNCTION_WORDS = ("de", "la", "the", "of", "at", "and", "no", "po")  # street words that occur in any text
 _MIN_STREET_FRACTION = 0.5
 _MAX_UNIT_LENGTH = 4  # unless the unit is a number
-_MIN_POSTCODE_LENGTH = 5
+_MIN_POSTCODE_LENGTH = 5  # house numbers are shorter
 _DIRECTION_CODES = {"s": -1, "n": 1, "w": -2, "e": 2}
 
 # Address similarity is linear in street similarity, with coefficients that depend on the house numbers.
@@ -196,7 +196,7 @@ def _classify_numbers(tokens: _AddressTokens, record_indices: IntArray) -> tuple
     return is_unit, tokens.is_number & ~is_unit & ~is_postcode
 
 
-_MIN_KNOWN_CITY_FRACTION = 0.3
+_MIN_KNOWN_CITY_FRACTION = 0.3  # low, because only larger towns are known
 
 
 class TownType(FieldType):

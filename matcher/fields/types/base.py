@@ -22,9 +22,9 @@ from matcher.fields.values import (
 )
 from matcher.runtime.arrays import Float64Array, Int64Array
 
-MAX_IDENTIFYING_BLOCK_ENTITIES = 30
-_MIN_PATTERN_FRACTION = 0.6
-_MIN_USABLE_FRACTION = 0.2
+MAX_IDENTIFYING_BLOCK_ENTITIES = 30  # a more frequent value weighs too little to make a match
+_MIN_PATTERN_FRACTION = 0.6  # a clear majority, since real columns have stray values
+_MIN_USABLE_FRACTION = 0.2  # low, because the heading already names the type
 
 
 class FieldType:

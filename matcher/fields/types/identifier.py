@@ -152,7 +152,7 @@ def split_number(number: str, marker: str, *, finds_branches: bool = True) -> Nu
 
 _MIN_SEQUENCE_ENTITY_COUNT = 4  # assumed for an identifier such as 123456789
 _MAX_ENTITY_COUNT = 5  # an identifier that more entities have is a filler, and causes no conflict
-_MAX_IMPLAUSIBLE_FRACTION = 0.8
+_MAX_IMPLAUSIBLE_FRACTION = 0.8  # high, because the heading already names the type
 _FILLER_PATTERN = r"^(?:0*|0*9{5,})$|^\D*$|^[a-z]{1,3}(?:0*|9{5,})$"
 _SEQUENCE_PATTERN = r"^(?:(?:123456|987654)\d*|1{5,}|2{5,}|3{5,}|4{5,}|5{5,}|6{5,}|7{5,}|8{5,})$"
 # A date, a decimal, a percentage, text without digits, or a short code.

@@ -23,8 +23,8 @@ from matcher.fields.values import (
 from matcher.runtime.arrays import Float64Array
 from matcher.runtime.hashing import combine_hashes
 
-_KEY_DIGIT_COUNT = 9
-_LOCAL_DIGIT_COUNT = 7
+_KEY_DIGIT_COUNT = 9  # trailing digits, which a country code or a trunk zero does not change
+_LOCAL_DIGIT_COUNT = 7  # a number without its area code
 _KEY_SALT = 1
 # Seven or more digits, followed by an extension or a remark.
 _FIRST_NUMBER_PATTERN = r"^((?:\D*\d){7}[^a-z#,;|\n]*)[a-z#,;|\n](?s:.*)"

@@ -18,7 +18,7 @@ from matcher.fields.values import (
 )
 from matcher.runtime.arrays import Float64Array
 
-_MIN_CEP_FRACTION = 0.01
+_MIN_CEP_FRACTION = 0.01  # the punctuated format is distinctive, so a few values suffice
 _ZIP = "zip"  # a column in which eight digits are a ZIP+4 code without its leading zero, not a Brazilian CEP
 
 

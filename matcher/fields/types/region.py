@@ -66,7 +66,7 @@ class RegionType(FieldType):
         return compare_keys(pairs)
 
 
-_MIN_KNOWN_COUNTRY_FRACTION = 0.8
+_MIN_KNOWN_COUNTRY_FRACTION = 0.8  # high, because state codes such as CA are country codes too
 _LANGUAGES = ("de", "es", "fr", "it", "nl", "pl", "pt", "pt_BR")
 
 

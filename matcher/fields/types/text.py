@@ -27,7 +27,7 @@ class TextType(FieldType):
     max_block_entities: int | None = 8
 
 
-_MIN_MEDIAN_SPACE_COUNT = 12
+_MIN_MEDIAN_SPACE_COUNT = 12  # a sentence, not a label
 
 
 class ProseType(TextType):

@@ -27,7 +27,7 @@ from matcher.runtime.arrays import Float64Array
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
-_SAME_DOMAIN_SIMILARITY = 0.9
+_SAME_DOMAIN_SIMILARITY = 0.9  # just below an equal address
 
 
 @functools.cache

@@ -9,7 +9,8 @@ from matcher.errors import MatcherError, Parameter, validate_choice
 from matcher.io.tables.row_keys import KeyedTable
 from matcher.resolution.clustering.canonical_name import make_keys_unique
 from matcher.resolution.clustering.constrained import mark_conflicting_clusters
-from matcher.runtime.arrays import BoolArray, Int64Array, IntArray, to_bool_mask
+from matcher.runtime.arrays import BoolArray, Int64Array, IntArray, factorize_keys, take_or_default, to_bool_mask
+from matcher.runtime.hashing import combine_hashes, find_indices, hash_strings
 
 
 def mark_distinct_sources(table: KeyedTable, distinct: str | Sequence[str] | None) -> list[BoolArray]:
@@ -34,6 +35,44 @@ def compute_distinct_keys(table: KeyedTable, source_masks: Sequence[BoolArray]) 
         keys[mask] = make_keys_unique(table.compute_tie_breakers(np.flatnonzero(mask)))
         key_columns.append(keys)
     return key_columns
+
+
+def share_keys_with_copies(
+    table: KeyedTable, key_columns: Sequence[Int64Array], record_of_row: IntArray, is_free: BoolArray
+) -> list[Int64Array]:
+    """Give the key of a distinct source's row to its copies, so that they can join no other row of that source.
+
+    Scores cannot choose between "Norvale - Leeds" and "Norvale - Bristol", which are one record. A copy has a name
+    that only one of the source's rows has: exactly, or else in its letters and digits. It is in that row's record,
+    unless the source has several rows there. Only the rows of `is_free` take a key.
+    """
+    if not key_columns:
+        return []
+    names = table.read_values(table.name_column)
+    letters = pc.replace_substring_regex(pc.utf8_lower(names), r"[^\pL\pN]+", "")
+    name_hashes = [hash_strings(names), hash_strings(letters)]
+    shared_columns = []
+    for keys in key_columns:
+        source_rows = np.flatnonzero((keys != 0) & (record_of_row >= 0))
+        tied_rows = source_rows[~_mark_unique(record_of_row[source_rows])]
+        shared_keys = keys.copy()
+        for hashes in name_hashes:
+            record_hashes = combine_hashes(hashes, record_of_row)
+            for row_hashes, originals in (
+                (record_hashes, source_rows[_mark_unique(record_hashes[source_rows])]),
+                (hashes, np.intersect1d(tied_rows, source_rows[_mark_unique(hashes[source_rows])])),
+            ):
+                rows = np.flatnonzero((shared_keys == 0) & is_free)
+                shared_keys[rows] = take_or_default(
+                    keys[originals], find_indices(row_hashes[originals], row_hashes[rows])
+                )
+        shared_columns.append(shared_keys)
+    return shared_columns
+
+
+def _mark_unique(values: IntArray) -> BoolArray:
+    codes = factorize_keys(values).codes
+    return np.asarray(np.bincount(codes)[codes] == 1)
 
 
 def validate_distinct_rows(table: KeyedTable, key_columns: Sequence[Int64Array], must_link_labels: IntArray) -> None:

@@ -11,6 +11,7 @@ from matcher.io.tables.row_keys import KeyedTable
 from matcher.options import MAX_TOP_K
 from matcher.resolution.linking.entities import Entities
 from matcher.runtime.arrays import (
+    BoolArray,
     FloatArray,
     Int32Array,
     Int64Array,
@@ -20,9 +21,11 @@ from matcher.runtime.arrays import (
     mark_run_starts,
     pack_pairs,
     rank_within_runs,
+    sort_unique,
     take_or_default,
     to_bool_mask,
     to_string_array,
+    unpack_pairs,
 )
 from matcher.runtime.hashing import combine_hashes, hash_strings
 from matcher.scoring.scale import (
@@ -35,12 +38,31 @@ from matcher.scoring.scale import (
 
 if TYPE_CHECKING:
     from matcher.resolution.decisions.link_constraints import LinkConstraints
+    from matcher.resolution.linking.periods import Periods
 
 STATUSES = ("none", "ambiguous", "match")
 NONE, AMBIGUOUS, MATCH = range(len(STATUSES))
 _MIN_MATCH_MARGIN = 0.5  # log-odds by which a match must exceed the runner-up
 _AMBIGUOUS_MARGIN = 2 * _MIN_MATCH_MARGIN
 _MUST_LINK_LOG_ODDS = 2 * CERTAIN_LOG_ODDS  # replaces infinity, so that the odds are finite
+_LOSER_MARGIN = 6.0  # log-odds below the winner of a tie; against 20 losers, it still has a probability of 0.95
+_MIN_FIELD_ADVANTAGE = 0.9  # log-odds by which the compared columns must favor another spelling; any agreement does
+MAX_REVIEW_CANDIDATES = 3  # that a review lists for one query
+
+
+class LinkCandidates(NamedTuple):
+    queries: IntArray  # rows that are ranked alike share a query
+    reference_rows: IntArray
+    log_odds: FloatArray  # infinite for a must-link
+
+    def select_entries(self, is_kept: BoolArray) -> "LinkCandidates":
+        return LinkCandidates._make(values[is_kept] for values in self)
+
+    def copy_queries(self, source_queries: IntArray) -> "LinkCandidates":
+        """Return candidates in which query i has those of `source_queries[i]`."""
+        order = np.argsort(self.queries)
+        queries, indices = join_sorted_keys(self.queries[order], order, source_queries)
+        return LinkCandidates(queries, self.reference_rows[indices], self.log_odds[indices])
 
 
 class Ranking(NamedTuple):
@@ -109,16 +131,6 @@ def rank_one_to_one(
         active = active[is_kept]
 
 
-_MARGIN = 6.0  # log-odds; with MAX_TOP_K other spellings, the equal name still has a probability of 0.95
-_MIN_FIELD_ADVANTAGE = 1.0  # log-odds by which the compared columns must favor another spelling for it to win
-
-
-class LinkCandidates(NamedTuple):
-    queries: IntArray  # rows that are ranked alike share a query
-    reference_rows: IntArray
-    log_odds: FloatArray  # infinite for a must-link
-
-
 def prefer_equal_names(
     candidates: LinkCandidates, query_of_row: IntArray, queries: KeyedTable, entities: Entities
 ) -> tuple[LinkCandidates, IntArray]:
@@ -129,7 +141,7 @@ def prefer_equal_names(
     """
     query_count = int(query_of_row.max(initial=0)) + 1
     best_log_odds = _compute_group_maxima(candidates.queries, candidates.log_odds, query_count)
-    is_likely = (candidates.log_odds > 0) & (candidates.log_odds > best_log_odds[candidates.queries] - _MARGIN)
+    is_likely = (candidates.log_odds > 0) & (candidates.log_odds > best_log_odds[candidates.queries] - _LOSER_MARGIN)
     weights = is_likely * (1 + entities.has_several_rows[candidates.reference_rows])
     is_contested = np.bincount(candidates.queries, weights, query_count) > 1
     rows = np.flatnonzero(is_contested[query_of_row] & (query_of_row >= 0))
@@ -164,7 +176,7 @@ def prefer_equal_names(
     ):
         equal_log_odds = _compute_group_maxima(spellings[is_equal], log_odds[is_equal], len(first_indices))[spellings]
         is_lowered = ~is_equal & (equal_log_odds > 0) & (log_odds - equal_log_odds < max_advantage)
-        log_odds = np.where(is_lowered, np.minimum(log_odds, equal_log_odds - _MARGIN), log_odds)
+        log_odds = np.where(is_lowered, np.minimum(log_odds, equal_log_odds - _LOSER_MARGIN), log_odds)
 
     new_query_of_row = query_of_row.astype(np.int64)
     new_query_of_row[rows] = query_count + spelling_of_row
@@ -173,6 +185,22 @@ def prefer_equal_names(
     return LinkCandidates(
         *(np.append(old[is_kept], new) for old, new in zip(candidates, added, strict=True))
     ), new_query_of_row
+
+
+def break_ties(candidates: LinkCandidates, entities: Entities, preference_ranks: IntArray) -> LinkCandidates:
+    """Of the entities that are too close to a query's best one for it to match, lower all but the most preferred."""
+    queries, reference_rows, log_odds = candidates
+    query_count = int(queries.max(initial=0)) + 1
+    best_log_odds = _compute_group_maxima(queries, log_odds, query_count)[queries]
+    is_tied = (log_odds >= best_log_odds) | (
+        log_odds > best_log_odds - _MIN_MATCH_MARGIN
+    )  # the first holds for infinity
+    ranks = preference_ranks[reference_rows].astype(np.float64)
+    best_ranks = -_compute_group_maxima(queries[is_tied], -ranks[is_tied], query_count)[queries]
+    pairs = pack_pairs(queries, entities.entity_of_row[reference_rows])
+    is_loser = np.isin(pairs, pairs[is_tied & (ranks > best_ranks)])
+    ceilings = np.minimum(best_log_odds, _MUST_LINK_LOG_ODDS) - _LOSER_MARGIN
+    return candidates._replace(log_odds=np.where(is_loser, np.minimum(log_odds, ceilings), log_odds))
 
 
 def _compute_group_maxima(groups: IntArray, values: FloatArray, group_count: int) -> FloatArray:
@@ -206,21 +234,31 @@ class LinkAssigner:
         *,
         one_to_one: bool,
         constraints: "LinkConstraints | None",
+        query_periods: "Periods | None" = None,
     ) -> None:
         self.queries = queries
         self.entities = entities
         self.one_to_one = one_to_one
-        self._cached_ranking: tuple[int, Ranking] | None = None
+        self._cached_ranking: tuple[tuple[int, bool], Ranking] | None = None
 
         reference_rows, pair_indices = entities.expand_records(pairs.right)
         candidates = LinkCandidates(pairs.left[pair_indices], reference_rows, pairs.log_odds[pair_indices])
-        candidates, self._query_of_row = prefer_equal_names(candidates, record_of_row, queries, entities)
+        query_of_row = record_of_row
+        if query_periods is not None and entities.details.periods is not None:
+            candidates, query_of_row = candidates.copy_queries(query_of_row), np.arange(len(queries))
+            candidates = candidates.select_entries(
+                query_periods.mark_overlaps(candidates.queries, entities.details.periods, candidates.reference_rows)
+            )
+        candidates, query_of_row = prefer_equal_names(candidates, query_of_row, queries, entities)
         if constraints or one_to_one:
-            order = np.argsort(candidates.queries)
-            query_rows, indices = join_sorted_keys(candidates.queries[order], order, self._query_of_row)
-            candidates = LinkCandidates(query_rows, candidates.reference_rows[indices], candidates.log_odds[indices])
-            self._query_of_row = np.arange(len(queries))
-        self.candidates = _apply_constraints(candidates, constraints, entities) if constraints else candidates
+            candidates, query_of_row = candidates.copy_queries(query_of_row), np.arange(len(queries))
+        self._held_queries: IntArray = np.empty(0, np.int64)
+        if constraints:
+            candidates = _apply_constraints(candidates, constraints, entities)
+            self._held_queries = _find_held_queries(constraints)
+        if entities.preference_ranks is not None:
+            candidates = break_ties(candidates, entities, entities.preference_ranks)
+        self.candidates, self._query_of_row = candidates, query_of_row
 
     def build_columns(self, threshold: float, top: int | None) -> LinkColumns:
         """Return each query row's match, or with `top` its best candidates."""
@@ -248,12 +286,14 @@ class LinkAssigner:
         counts = np.bincount(take_or_default(ranking.statuses, positions, NONE), minlength=len(STATUSES))
         return dict(zip(STATUSES, counts.tolist(), strict=True))
 
-    def get_ranking(self, threshold: float) -> Ranking:
-        """Return the ranking at `threshold`. The most recent one is cached."""
-        fixed_point_threshold = to_fixed_point_threshold(threshold)
+    def get_ranking(self, threshold: float, *, is_exclusive: bool = True) -> Ranking:
+        """Return the ranking at `threshold`: without `is_exclusive`, the one before the one-to-one step."""
+        key = to_fixed_point_threshold(threshold), is_exclusive and self.one_to_one
         cached = self._cached_ranking
-        if cached is None or cached[0] != fixed_point_threshold:
-            cached = self._cached_ranking = fixed_point_threshold, self._compute_ranking(fixed_point_threshold)
+        if cached is None or cached[0] != key:
+            ranking = self._compute_ranking(*key)
+            ranking.statuses[(ranking.statuses == MATCH) & np.isin(ranking.queries, self._held_queries)] = AMBIGUOUS
+            cached = self._cached_ranking = key, ranking
         return cached[1]
 
     def select_top_candidates(self, ranking: Ranking, top_k: int) -> tuple[IntArray, IntArray]:
@@ -266,14 +306,20 @@ class LinkAssigner:
         order = np.argsort(rows, kind="stable")
         return rows[order], positions[order]
 
-    def _compute_ranking(self, fixed_point_threshold: int) -> Ranking:
+    def _compute_ranking(self, fixed_point_threshold: int, one_to_one: bool) -> Ranking:
         queries, reference_rows, log_odds = self.candidates
         entities = self.entities.entity_of_row[reference_rows]
         tie_breakers = self.entities.row_keys[reference_rows]
-        if not self.one_to_one:
+        if not one_to_one:
             return rank_candidates(queries, entities, log_odds, tie_breakers, fixed_point_threshold)
         query_tie_breakers = self.queries.compute_tie_breakers(np.arange(len(self.queries)))
         return rank_one_to_one(queries, entities, log_odds, tie_breakers, query_tie_breakers, fixed_point_threshold)
+
+
+def _find_held_queries(constraints: "LinkConstraints") -> IntArray:
+    """Return the queries with a no for as many entities as a review lists. Nobody has seen their next candidate."""
+    queries, _ = unpack_pairs(sort_unique(constraints.cannot_link_pairs))
+    return np.setdiff1d(np.flatnonzero(np.bincount(queries) >= MAX_REVIEW_CANDIDATES), constraints.must_link_queries)
 
 
 def _apply_constraints(

@@ -1,15 +1,16 @@
 """Select the links for clerical review."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from matcher.resolution.linking.assignment import AMBIGUOUS, MATCH, LinkAssigner
+from matcher.resolution.linking.assignment import AMBIGUOUS, MATCH, MAX_REVIEW_CANDIDATES, LinkAssigner
 from matcher.resolution.review.cluster_pairs import MIN_UNCERTAINTY, compute_uncertainty
 from matcher.runtime.arrays import BoolArray, IntArray, factorize_keys, pack_pairs
 from matcher.scoring.scale import to_fixed_point_scores, to_fixed_point_threshold
 
-_MAX_REVIEW_CANDIDATES = 3  # for one query
+_UNRELATED_NAME_UNCERTAINTY = 0.5  # as for any pair whose evidence conflicts
 
 
 class UncertainLinks(NamedTuple):
@@ -25,11 +26,17 @@ class UncertainLinks(NamedTuple):
         return UncertainLinks._make(values[indices] for values in self)
 
 
-def select_uncertain_links(assigner: LinkAssigner, threshold: float) -> UncertainLinks:
-    """Return the most uncertain query first, each with its best candidate and then the competing ones."""
+def select_uncertain_links(
+    assigner: LinkAssigner, threshold: float, mark_unrelated: Callable[[IntArray, IntArray], BoolArray] | None = None
+) -> UncertainLinks:
+    """Return the most uncertain query first, each with its best candidate and then the competing ones.
+
+    `mark_unrelated` marks the pairs of a query row and a reference row whose names are unrelated. Such a pair that
+    its other columns would match, as a mistyped identifier does, is listed however high it scores.
+    """
     ranking = assigner.get_ranking(threshold)
     fixed_point_threshold = to_fixed_point_threshold(threshold)
-    rows, positions = assigner.select_top_candidates(ranking, _MAX_REVIEW_CANDIDATES)
+    rows, positions = assigner.select_top_candidates(ranking, MAX_REVIEW_CANDIDATES)
     rows, positions = rows[positions >= 0], positions[positions >= 0]
     ranks = ranking.ranks[positions]
     best_positions = positions - ranks
@@ -41,7 +48,13 @@ def select_uncertain_links(assigner: LinkAssigner, threshold: float) -> Uncertai
     uncertainties = compute_uncertainty(ranking.scores[best_positions], is_match, fixed_point_threshold)
     uncertainties[is_ambiguous] = 1
     log_odds = assigner.candidates.log_odds[candidate_indices]
-    is_competing = is_ambiguous & (to_fixed_point_scores(log_odds) >= fixed_point_threshold)
+    is_accepted = to_fixed_point_scores(log_odds) >= fixed_point_threshold
+    is_competing = is_ambiguous & is_accepted
+    if mark_unrelated is not None:
+        suspects = np.flatnonzero(is_accepted & np.isfinite(log_odds))
+        suspects = suspects[mark_unrelated(rows[suspects], reference_rows[suspects])]
+        is_competing[suspects] = True
+        uncertainties = np.maximum(uncertainties, _UNRELATED_NAME_UNCERTAINTY * np.isin(rows, rows[suspects]))
     is_decided = np.isinf(log_odds) & is_match
     selected = np.flatnonzero((uncertainties >= MIN_UNCERTAINTY) & ((ranks == 0) | is_competing) & ~is_decided)
 
