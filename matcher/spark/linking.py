@@ -68,7 +68,11 @@ def link(queries: DataFrame, reference: DataFrame, options: SparkLinkOptions) ->
     Raises:
         MatcherError: If an argument or an input table is invalid.
     """
-    job = create_job([queries, reference], options.partitions)
+    with create_job([queries, reference], options.partitions) as job:
+        return _run_link(job, queries, reference, options)
+
+
+def _run_link(job: Job, queries: DataFrame, reference: DataFrame, options: SparkLinkOptions) -> DataFrame:
     encoding = EncodingOptions(**options.select_keywords(EncodingOptions))  # sent to every task, so without tables
     name, top, one_to_one = options.name, options.top, options.one_to_one
     name_encoder = broadcast_rules(job, options.settings)
