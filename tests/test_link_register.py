@@ -297,6 +297,44 @@ def test_a_saved_index_keeps_aliases_preferences_and_periods(tmp_path, monkeypat
     assert get_outcomes(matcher.link(queries, tmp_path, aliases=aliases.assign(id="09"))) == ["09"] * 3
 
 
+# A large reference.
+
+
+@pytest.fixture(scope="module")
+def large_register():
+    """Institutions with two names and an acronym that others share, and people with frequent given names."""
+    generator = random.Random(0)
+    syllables = ["al", "ba", "ka", "ri", "mo", "na", "su", "te", "vi", "do", "ha", "me", "lo", "ra", "zu", "fi"]
+    words = sorted({"".join(generator.choices(syllables, k=4)).title() for _ in range(3000)})
+    generator.shuffle(words)
+    rows = []
+    for index, word in enumerate(words[:1200]):
+        name = " ".join([word, generator.choice(["Marine", "Medical"]), generator.choice(["Institute", "Foundation"])])
+        rows += [(f"I{index}", alias) for alias in (name, f"{word} College", "".join(filter(str.isupper, name)))]
+    for index, word in enumerate(words[1200:2400]):
+        rows.append((f"P{index}", f"{word.upper()}, {generator.choice(['Ali', 'Maria', 'John'])}"))
+    return pd.DataFrame(rows, columns=["id", "name"])
+
+
+def test_an_agreeing_alias_never_lowers_a_match(large_register):
+    names = large_register.groupby("id").name.agg(list)
+    names = names[names.str.len() == 3][:300]
+    queries = pd.DataFrame(
+        {"id": names.index, "name": names.str[0].to_numpy(), "aka": names.str[1:].str.join("; ").to_numpy()}
+    )
+    queries.loc[::2, "name"] = queries.name[::2].str.replace(r".(.)$", r"\1", regex=True)
+    without, with_aliases = (
+        matcher.link(queries, large_register, ref_id="id", compare=compare) for compare in ((), "aka:name")
+    )
+    is_match = without.ref_id == queries.id
+    assert is_match.mean() > 0.9 and (with_aliases.ref_id == queries.id)[is_match].all()
+    assert (with_aliases.match_score >= without.match_score - 0.001)[is_match].all()
+
+    acronyms = queries.assign(name=names.str[2].to_numpy(), aka=names.str[1].to_numpy())
+    result = matcher.link(acronyms, large_register, ref_id="id", compare="aka:name")
+    assert (result.ref_id == queries.id)[result.match_status == "match"].all() and result.ref_id.notna().any()
+
+
 # Rejected candidates.
 
 

@@ -108,6 +108,8 @@ class LinkRun(Run[QueryOptions]):
         evidence = load_evidence(self.options, *rows)
         self.scored = score_table(self.encoded, index, options.model, self.create_workers(), None, evidence)
         self.scoring_notes = self.scored.notes
+        pairs, scorer = self.scored.pairs, self.scored.scorer.record_scorer
+        self._alias_gains = None if scorer is None else scorer.compute_alias_gains(pairs.left, pairs.right)
 
     def _apply_decisions(self, tables: list[InputTable]) -> AppliedDecisions[Any]:
         return apply_link_decisions(tables, self.queries, self.reference.entities, self._reference.names.lexicon.rules)
@@ -133,6 +135,7 @@ class LinkRun(Run[QueryOptions]):
             one_to_one=self.options.one_to_one,
             constraints=self.decisions.constraints,
             query_periods=self._query_periods,
+            alias_gains=self._alias_gains,
         )
 
     @property

@@ -87,6 +87,7 @@ class RecordScorer:
     is_site_level: bool
     location_weights: LocationWeights = field(default_factory=load_location_weights)
     name_scores: NameScores | None = None  # a cache; it never changes a result
+    uses_left_aliases: bool = True
 
     @property
     def type_names(self) -> list[str]:
@@ -110,6 +111,12 @@ class RecordScorer:
         log_odds = np.full(len(left), VETO_LOG_ODDS, np.float32)
         log_odds[is_viable] = self._combine_evidence(name_evidence, match_weights)
         return log_odds
+
+    def compute_alias_gains(self, left: IntArray, right: IntArray) -> Float32Array:
+        """Return how much of each pair's log-odds comes from the aliases of its left record."""
+        if not self.left.alias_names:
+            return np.zeros(len(left), np.float32)
+        return self.compute_log_odds(left, right) - replace(self, uses_left_aliases=False).compute_log_odds(left, right)
 
     def compute_name_log_odds(self, left: IntArray, right: IntArray) -> FloatArray:
         """Return the log-odds of each pair's best names or aliases, without its other fields."""
@@ -222,7 +229,8 @@ class RecordScorer:
             )
             if field_type.is_alias and self.is_linking:
                 # A merely similar alias is scored as a name, and must not lift a competing candidate twice.
-                match_weights[field_index, comparisons[field_index].similarities < 1] = np.nan
+                is_used = (comparisons[field_index].similarities == 1) & self.uses_left_aliases
+                match_weights[field_index, ~is_used] = np.nan
             if field_type.is_text and self.is_linking and weights.u_probability > _MIN_CATEGORICAL_U_PROBABILITY:
                 # A category that the reference never uses is more likely a synonym than a disagreement.
                 is_unseen = self.left.fields[field_index].entity_counts[left] == 1
@@ -247,7 +255,9 @@ class RecordScorer:
         log_odds = self._score_names(*main_names)
         entries: list[tuple[AnyArray, ...]] = [(np.arange(len(left)), *main_names, log_odds, log_odds)]
         for field_index in self.left.alias_names:
-            entries += [self._score_aliases(field_index, left, right, is_left) for is_left in (True, False)]
+            if self.uses_left_aliases:
+                entries.append(self._score_aliases(field_index, left, right, is_left=True))
+            entries.append(self._score_aliases(field_index, left, right, is_left=False))
         if len(entries) == 1:
             return _NamePairs(*main_names, log_odds, np.zeros(len(left)))
         pair_indices, left_names, right_names, log_odds, uncapped = map(np.concatenate, zip(*entries, strict=True))
@@ -255,7 +265,7 @@ class RecordScorer:
         return _NamePairs(left_names[best], right_names[best], log_odds[best], uncapped[best_uncapped] - log_odds[best])
 
     def _score_aliases(
-        self, field_index: int, left: IntArray, right: IntArray, is_left: bool
+        self, field_index: int, left: IntArray, right: IntArray, *, is_left: bool
     ) -> tuple[IntArray, IntArray, IntArray, FloatArray, FloatArray]:
         """Score each alias of one side against the name of the other.
 

@@ -197,7 +197,13 @@ class _AssignmentTask:
             to_numpy(pairs["log_odds"]),
         )
         assigner = LinkAssigner(
-            query_table, entities, query_records, scored_pairs, one_to_one=self.one_to_one, constraints=constraints
+            query_table,
+            entities,
+            query_records,
+            scored_pairs,
+            one_to_one=self.one_to_one,
+            constraints=constraints,
+            alias_gains=to_numpy(pairs["alias_gain"]) if "alias_gain" in pairs.column_names else None,
         )
         query_rows, reference_rows, columns = assigner.build_columns(self.threshold, self.top)
         result = {

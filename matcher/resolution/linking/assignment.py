@@ -17,6 +17,7 @@ from matcher.runtime.arrays import (
     Int64Array,
     IntArray,
     factorize_keys,
+    find_group_argmin,
     join_sorted_keys,
     mark_run_starts,
     pack_pairs,
@@ -30,6 +31,7 @@ from matcher.runtime.arrays import (
 from matcher.runtime.hashing import combine_hashes, hash_strings
 from matcher.scoring.scale import (
     CERTAIN_LOG_ODDS,
+    MIN_LOG_ODDS,
     SCORE_SCALE,
     ScoredPairs,
     to_fixed_point_scores,
@@ -47,6 +49,7 @@ _AMBIGUOUS_MARGIN = 2 * _MIN_MATCH_MARGIN
 _MUST_LINK_LOG_ODDS = 2 * CERTAIN_LOG_ODDS  # replaces infinity, so that the odds are finite
 _LOSER_MARGIN = 6.0  # log-odds below the winner of a tie; against 20 losers, it still has a probability of 0.95
 _MIN_FIELD_ADVANTAGE = 0.9  # log-odds by which the compared columns must favor another spelling; any agreement does
+_CONFIRMING_ALIAS_WEIGHT = 2.0  # the weight of an agreeing `name` field
 MAX_REVIEW_CANDIDATES = 3  # that a review lists for one query
 
 
@@ -159,8 +162,11 @@ def prefer_equal_names(
     # A record contributes a limited number of its rows, which need not include the one with this spelling.
     positions, equal_rows = entities.find_rows_by_spelling(reference_rows, name_hashes[first_indices][spellings])
     positions = np.append(np.arange(len(spellings)), positions)
+    source_entities = entities.entity_of_row[reference_rows[positions]]
     reference_rows = np.append(reference_rows, equal_rows)
-    unique = factorize_keys(pack_pairs(spellings[positions], reference_rows)).representative_indices
+    # Aliases can give the entities of one record different log-odds, so a row takes those of its own entity.
+    is_other_entity = entities.entity_of_row[reference_rows] != source_entities
+    unique = find_group_argmin(pack_pairs(spellings[positions], reference_rows), is_other_entity, log_odds[positions])
     spellings, log_odds, reference_rows = (
         spellings[positions[unique]],
         log_odds[positions[unique]],
@@ -185,6 +191,21 @@ def prefer_equal_names(
     return LinkCandidates(
         *(np.append(old[is_kept], new) for old, new in zip(candidates, added, strict=True))
     ), new_query_of_row
+
+
+def confirm_by_aliases(candidates: LinkCandidates, alias_gains: FloatArray, entities: Entities) -> LinkCandidates:
+    """If a query's aliases support an entity that it matches without them, let them add only a fixed weight.
+
+    Otherwise an acronym that ten entities share would make nine of them compete with the one that the name matches.
+    `alias_gains` is the part of each candidate's log-odds that comes from the query's aliases.
+    """
+    queries, reference_rows, log_odds = candidates
+    own_log_odds = log_odds - alias_gains
+    pairs = pack_pairs(queries, entities.entity_of_row[reference_rows])
+    is_supported = np.isin(pairs, pairs[(alias_gains > 0) & (log_odds > 0)])
+    is_confirmed = np.isin(queries, queries[is_supported & (own_log_odds > 0)])
+    log_odds = np.where(is_confirmed, own_log_odds + np.float32(_CONFIRMING_ALIAS_WEIGHT) * is_supported, log_odds)
+    return candidates._replace(log_odds=log_odds).select_entries(log_odds >= MIN_LOG_ODDS)
 
 
 def break_ties(candidates: LinkCandidates, entities: Entities, preference_ranks: IntArray) -> LinkCandidates:
@@ -235,6 +256,7 @@ class LinkAssigner:
         one_to_one: bool,
         constraints: "LinkConstraints | None",
         query_periods: "Periods | None" = None,
+        alias_gains: FloatArray | None = None,
     ) -> None:
         self.queries = queries
         self.entities = entities
@@ -243,6 +265,8 @@ class LinkAssigner:
 
         reference_rows, pair_indices = entities.expand_records(pairs.right)
         candidates = LinkCandidates(pairs.left[pair_indices], reference_rows, pairs.log_odds[pair_indices])
+        if alias_gains is not None and alias_gains.any():
+            candidates = confirm_by_aliases(candidates, alias_gains[pair_indices], entities)
         query_of_row = record_of_row
         if query_periods is not None and entities.details.periods is not None:
             candidates, query_of_row = candidates.copy_queries(query_of_row), np.arange(len(queries))

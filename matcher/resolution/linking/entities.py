@@ -162,9 +162,7 @@ class Entities:
     def _select_representatives(self, rows: IntArray, groups: IntArray) -> IntArray:
         """Return indices into `rows`, by group: one for each of the most preferred entities."""
         is_alias = self.primary_rows[rows] != rows
-        indices = find_group_argmin(
-            pack_pairs(groups, self.entity_of_row[rows]), is_alias.view(np.int8), self.row_keys[rows]
-        )
+        indices = find_group_argmin(pack_pairs(groups, self.entity_of_row[rows]), is_alias, self.row_keys[rows])
         if self.preference_ranks is not None:
             indices = indices[np.lexsort((self.preference_ranks[rows[indices]], groups[indices]))]
         return indices[rank_within_runs(groups[indices]) < _MAX_NAMESAKES]
