@@ -274,3 +274,15 @@ def test_unsupported_options_raise_errors_that_name_them(spark_engine, options, 
 def test_a_pandas_frame_is_rejected(spark):
     with pytest.raises(MatcherError, match="Expected a Spark DataFrame"):
         matcher.spark.dedupe(VENDORS)
+
+
+def test_several_names_in_a_compared_cell_give_the_local_result(spark_engine):
+    names = REGISTER.name[:60].tolist()
+    table = pd.DataFrame(
+        {"name": names[:40], "aka": [f"{names[index + 1]}; {names[index + 20]}" for index in range(40)]}
+    )
+    expected = matcher.dedupe(table, compare="aka:name")
+    assert expected.cluster_size.max() > 1
+    assert spark_engine.dedupe(table, compare="aka:name").cluster_id.tolist() == expected.cluster_id.tolist()
+    expected = matcher.link(table[:20], table[20:], compare="aka:name")
+    assert spark_engine.link(table[:20], table[20:], compare="aka:name").match_score.equals(expected.match_score)

@@ -10,7 +10,6 @@ import pandas as pd
 
 import matcher
 from matcher.errors import (
-    Diagnostic,
     MatcherError,
     Parameter,
     check_keywords,
@@ -121,12 +120,6 @@ class ScoredResult(Generic[RunType]):
 
     def _get_threshold(self, threshold: float | None) -> float:
         return validate_threshold(self.run.options.threshold if threshold is None else threshold)
-
-    def _render_report(self, data: dict[str, Any], title: str, format_note: Callable[[str], str]) -> str:
-        from matcher.report import render_page
-
-        notes = [note for note in (*self.notes, *self.warnings) if not isinstance(note, Diagnostic)]
-        return render_page(data, title, list(map(format_note, notes)))
 
     def _build_summary(
         self, counts: dict[str, Any], options: dict[str, Any], change_counts: dict[str, int] | None = None

@@ -97,9 +97,9 @@ class Run(ABC, Generic[OptionsType]):
     def _apply_decisions(self, tables: list[InputTable]) -> AppliedDecisions[Any]:
         """Resolve the decisions in `tables` to this run's rows."""
 
+    @abstractmethod
     def score_records(self) -> None:
         """Block and score the encoded records, and set `scoring_notes`."""
-        raise NotImplementedError
 
     @abstractmethod
     def prepare_resolution(self) -> None:

@@ -36,7 +36,10 @@ def score_pairs(
         scored = score_and_filter_pairs(scorer, packed_pairs, Workers())
         left_keys, right_keys = scorer.get_keys(scored.left, scored.right)
         scores = to_fixed_point_scores(scored.log_odds)
-        return pa.table({"left": left_keys, "right": right_keys, "log_odds": scored.log_odds, "score": scores})
+        columns: dict[str, Any] = {"left": left_keys, "right": right_keys, "log_odds": scored.log_odds, "score": scores}
+        if scorer.record_scorer is not None and scorer.record_scorer.is_linking:
+            columns["alias_gain"] = scorer.record_scorer.compute_alias_gains(scored.left, scored.right)
+        return pa.table(columns)
 
     return job.map_partitions(*_build_pair_stage(job, pairs, left, right, state, score_batch))
 
