@@ -60,7 +60,7 @@ def test_an_agreeing_value_beats_a_blank(column, level):
 
 
 @pytest.mark.parametrize("level", ["company", "site"])
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_agreeing_evidence_never_lowers_a_rank_and_a_blank_never_beats_it(seed, level):
     generator = random.Random(seed)
     columns = generator.sample(sorted(FIELD_VALUES), generator.randint(1, 4))

@@ -194,7 +194,7 @@ def prefer_equal_names(
 
 
 def confirm_by_aliases(candidates: LinkCandidates, alias_gains: FloatArray, entities: Entities) -> LinkCandidates:
-    """If a query's aliases support an entity that it matches without them, let them add only a fixed weight.
+    """If a query's aliases support an entity that it matches without them, let them only add a fixed weight to it.
 
     Otherwise an acronym that ten entities share would make nine of them compete with the one that the name matches.
     `alias_gains` is the part of each candidate's log-odds that comes from the query's aliases.
@@ -203,8 +203,10 @@ def confirm_by_aliases(candidates: LinkCandidates, alias_gains: FloatArray, enti
     own_log_odds = log_odds - alias_gains
     pairs = pack_pairs(queries, entities.entity_of_row[reference_rows])
     is_supported = np.isin(pairs, pairs[(alias_gains > 0) & (log_odds > 0)])
-    is_confirmed = np.isin(queries, queries[is_supported & (own_log_odds > 0)])
-    log_odds = np.where(is_confirmed, own_log_odds + np.float32(_CONFIRMING_ALIAS_WEIGHT) * is_supported, log_odds)
+    query_count = int(queries.max(initial=0)) + 1
+    best_log_odds = _compute_group_maxima(queries[is_supported], own_log_odds[is_supported], query_count)[queries]
+    is_confirmed = np.isin(pairs, pairs[is_supported & (own_log_odds > best_log_odds - _MIN_MATCH_MARGIN)])
+    log_odds = np.where(best_log_odds > 0, own_log_odds + np.float32(_CONFIRMING_ALIAS_WEIGHT) * is_confirmed, log_odds)
     return candidates._replace(log_odds=log_odds).select_entries(log_odds >= MIN_LOG_ODDS)
 
 
