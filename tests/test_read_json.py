@@ -79,11 +79,12 @@ def test_irregular_json(read_content, text, expected):
     [
         (LINES[:-5], "not valid JSON at line 3"),
         ("[]", "empty"),
+        (f"// Exported\n{LINES}", "not valid JSON at line 1"),
         ('[["name"], ["Acme"]]', "array of arrays"),
         ('{"a": [{"name": "x"}], "b": [{"name": "y"}]}', "several tables"),
         ("[" * 100_000, "nested too deeply"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_invalid_json_is_rejected_with_its_cause(read_content, text, cause):
     with pytest.raises(MatcherError, match=cause):

@@ -111,6 +111,10 @@ def test_random_tables_in_random_dialects(tmp_path_factory, rows, separator, lin
         (",name\n0,Acme\n", {"column_1": ["0"], "name": ["Acme"]}),
         ("name,name,name_2,\na,b,c,d\n", {"name": ["a"], "name_3": ["b"], "name_2": ["c"], "column_4": ["d"]}),
         ('id,name\n1,"Acme" Ltd\n2,5" Disk\n', {"id": ["1", "2"], "name": ['"Acme" Ltd', '5" Disk']}),
+        (
+            'id,name,city\n1,5" Disk\n2,Bolt,York\n',
+            {"id": ["1", "2"], "name": ['5" Disk', "Bolt"], "city": ["", "York"]},
+        ),
         ("name;sum\nAcme, Inc.;1,5\nBolt, LLC;2,5\n", {"name": ["Acme, Inc.", "Bolt, LLC"], "sum": ["1,5", "2,5"]}),
     ],
 )
@@ -144,6 +148,11 @@ def test_options_override_detection(read_content, text, options, expected):
         ("id,name,\n1,Acme,\n2,Bolt, Inc,\n3,Cog,\n", {}, "line 3 has 4 fields"),
         ('id,name\n1,Acme\n2,"Bolt\n3,Cog\n', {}, "line 3 is not closed"),
         ('id,name\n1,"Acme\n2,"Bolt, Inc"\n', {}, "line 2 is not closed"),
+        (
+            "name\nMüller\nGenève\n".encode("cp1252") + "Łódź\n".encode(),
+            {},
+            "mixes encodings: line 2 .* line 4 is UTF-8",
+        ),
         ("a;b|c\nd;e|f\n", {}, "use `separator`"),
         ("", {}, "in.csv: it is empty"),
         ("<html><table>", {}, "web page"),
@@ -189,6 +198,11 @@ def test_clean_file_has_no_notes(read_content, text):
 def test_encoding_detection_reads_the_whole_file(read_content):
     text = "name\n" + "Acme Ltd\n" * 40_000 + "Société Générale\nMüller Bäckerei\n"
     assert read_content(text.encode("cp1252")).frame["name"].iloc[-2] == "Société Générale"
+
+
+def test_scattered_utf8_lines_in_a_code_page_are_noted(read_content):
+    source = read_content("name\nMüller Bäckerei\nCafÃ© Rouge\nSociété Générale\n".encode("cp1252"))
+    assert source.frame["name"][2] == "Société Générale" and "1 line, from line 3, are UTF-8" in source.notes[1]
 
 
 def test_nul_padding_does_not_hide_a_code_page(read_content):

@@ -272,13 +272,15 @@ def _parse_inputs(
 def _mark_headings(
     table: InputTable, strings: pa.Array, name_column: Hashable, amount_names: Collection[Hashable]
 ) -> BoolArray:
-    """Mark the rows that repeat the header, and the section titles that are merged across a worksheet's columns."""
+    """Mark the rows that repeat the header, a row of units, and section titles that are merged across columns."""
     is_heading = np.zeros(len(strings), bool)
-    rows = np.flatnonzero(~to_bool_mask(pc.match_substring_regex(strings, r"^(?:[^\pL]|$)")))
+    rows = np.flatnonzero(~to_bool_mask(pc.match_substring_regex(strings, r"^(?:[^\pL\p{Sc}]|\p{Sc}.|$)")))
     words = strings.take(rows)
     keys = pc.replace_substring_regex(pc.utf8_lower(words), r"[\s_]", "")
     is_header = pc.is_in(keys, pa.array(map(to_column_key, amount_names), keys.type))
-    is_heading[rows] = to_bool_mask(pc.or_(is_header, pc.equal(words, to_strings(table.frame[name_column].take(rows)))))
+    names = to_strings(table.frame[name_column].take(rows))
+    is_unit = pc.and_not(pc.equal(names, ""), pc.match_substring_regex(words, r"\pN"))
+    is_heading[rows] = to_bool_mask(is_header) | to_bool_mask(is_unit) | to_bool_mask(pc.equal(words, names))
     return is_heading
 
 

@@ -1,23 +1,29 @@
-"""Reader for CSV, TSV and single-column lists. Every value remains a string, exactly as written."""
+"""Reader for CSV, TSV and single-column lists. Every value remains a string, exactly as written.
 
+The first 100 rows determine the separator and the header. The whole file is then parsed, and a row whose values may
+have shifted to other columns is refused.
+"""
+
+import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from matcher.errors import MatcherError, Message, Parameter
-from matcher.io.readers.delimiter_detection import (
-    NO_SEPARATOR,
-    UNIT_SEPARATOR,
-    detect_separator,
-    parse_leading_rows,
-    parse_separator,
+from matcher.io.readers.header_detection import (
+    LEADING_ROW_COUNT,
+    WEAK_EVIDENCE,
+    HeaderHints,
+    SampleRow,
+    find_table_start,
 )
-from matcher.io.readers.header_detection import LEADING_ROW_COUNT, HeaderHints, SampleRow, find_table_start
 from matcher.io.readers.records import (
     LINE_TERMINATOR_PATTERN,
     count_line_terminators,
@@ -30,13 +36,18 @@ from matcher.io.tables.column_lookup import is_code
 from matcher.io.tables.formatting import format_count
 from matcher.runtime.arrays import BoolArray, Int64Array
 
+_NO_SEPARATOR = ""
+_UNIT_SEPARATOR = "\x1f"  # passed to a parser that needs a separator when the file has none
+_CANDIDATE_SEPARATORS = ("\t", ";", "|", ",")
+_SEPARATORS_BY_NAME = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "none": _NO_SEPARATOR}
+_MIN_SPLIT_ROW_FRACTION = 0.8
 _SAMPLE_BYTES = 130_000  # below the csv module's field size limit
 _FORMAT_PREFIX_BYTES = 1000
 _MAX_EMBEDDED_ROW_SEPARATORS = 20
 _MAX_PARSED_EMPTY_COLUMNS = 20  # more trailing separators than this are trimmed before parsing
 _SEPARATOR_DIRECTIVE_PATTERN = re.compile(rb'"?sep=([^\w"\r\n])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
 _OTHER_FORMAT_PATTERN = re.compile(rb"\s*(<\?xml|<!doctype|<html|<table|%PDF-|MIME-Version:)", re.IGNORECASE)
-_PLACEHOLDER_SEPARATORS = UNIT_SEPARATOR + "\x1e\x1d\x1c\x01\x02\x03\x04"
+_PLACEHOLDER_SEPARATORS = _UNIT_SEPARATOR + "\x1e\x1d\x1c\x01\x02\x03\x04"
 
 
 def read_delimited(data: bytes, *, separator: str | None, hints: HeaderHints, limits: SizeLimits) -> Source:
@@ -47,12 +58,12 @@ def read_delimited(data: bytes, *, separator: str | None, hints: HeaderHints, li
     directive = _SEPARATOR_DIRECTIVE_PATTERN.match(data)
     sample = data[directive.end() if directive else 0 : _SAMPLE_BYTES].decode(errors="ignore")
     if separator is not None:
-        separator = parse_separator(separator)
+        separator = _parse_separator(separator)
     else:
-        separator = directive[1].decode() if directive else detect_separator(sample, hints)
-        if separator == NO_SEPARATOR and re.search("[,;|\t]", sample):
+        separator = directive[1].decode() if directive else _detect_separator(sample, hints)
+        if separator == _NO_SEPARATOR and re.search("[,;|\t]", sample):
             notes.append(Message("read as one column; if it has more, use ", Parameter("separator"), "."))
-    leading_rows = parse_leading_rows(sample, separator)
+    leading_rows = _parse_leading_rows(sample, separator)
     if not leading_rows:
         raise MatcherError("it is empty." if len(data) <= _SAMPLE_BYTES else "it starts with nothing but empty rows.")
     first_line, has_header, header_notes = find_table_start(leading_rows, hints)
@@ -87,13 +98,99 @@ def read_delimited(data: bytes, *, separator: str | None, hints: HeaderHints, li
     )
 
 
+class _SeparatorScore(NamedTuple):
+    """Compared lexicographically; higher is better."""
+
+    has_known_header: bool
+    modal_width_fraction: float
+    is_unspaced: bool
+    modal_width: int
+
+
+def _parse_separator(requested: str) -> str:
+    """Return the character that the `separator` option specifies, or _NO_SEPARATOR."""
+    separator = _SEPARATORS_BY_NAME.get(requested.lower(), requested)
+    if len(separator) > 1 or not separator.isascii() or separator.isalnum() or separator in ('"', "\r", "\n", "\0"):
+        raise MatcherError(
+            Parameter("separator"), f" must be one punctuation character, 'tab' or 'none'; got {requested!r}."
+        )
+    return separator
+
+
+def _parse_leading_rows(sample: str, separator: str) -> list[SampleRow]:
+    """Return the first non-empty rows of `sample`."""
+    if separator == _NO_SEPARATOR:
+        sample = repair_list_quotes(sample.encode()).decode()
+    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator or _UNIT_SEPARATOR, skipinitialspace=True)
+    next_line = 1
+
+    def build_row(values: list[str]) -> SampleRow:
+        nonlocal next_line
+        row = SampleRow(next_line, values)
+        next_line = reader.line_num + 1
+        return row
+
+    return list(islice((row for row in map(build_row, reader) if row.nonblank_values), LEADING_ROW_COUNT))
+
+
+def _detect_separator(sample: str, hints: HeaderHints) -> str:
+    """Return the separator that yields a recognized header, or else the most uniform row widths.
+
+    Company names contain commas, so the result may be _NO_SEPARATOR even if a candidate occurs in `sample`.
+    """
+    lines = _parse_leading_rows(sample, _NO_SEPARATOR)
+    has_list_header = bool(lines) and hints.is_list_header(lines[0].nonblank_values[0])
+    scores = {
+        separator: score
+        for separator in _CANDIDATE_SEPARATORS
+        if separator in sample and (score := _score_separator(sample, separator, hints, has_list_header))
+    }
+    ranked = sorted(scores, key=scores.__getitem__)
+    if len(ranked) > 1 and scores[ranked[-1]] == scores[ranked[-2]]:
+        raise MatcherError(
+            f"either {ranked[-1]!r} or {ranked[-2]!r} may separate its columns; use ", Parameter("separator"), "."
+        )
+    return ranked[-1] if ranked else _NO_SEPARATOR
+
+
+def _score_separator(sample: str, separator: str, hints: HeaderHints, has_list_header: bool) -> _SeparatorScore | None:
+    """Return None if `separator` does not split `sample` into a table."""
+    rows = _parse_leading_rows(sample, separator)
+    first_split_index = next((index for index, row in enumerate(rows) if len(row.values) > 1), None)
+    if first_split_index is None:
+        return None
+    header_index = next((index for index, row in enumerate(rows) if _is_header(row, hints)), None)
+    body = rows[first_split_index if header_index is None else header_index :]
+    split_rows = [row for row in body if len(row.values) > 1]
+    modal_width, modal_count = Counter(len(row.values) for row in split_rows).most_common(1)[0]
+    # The comma in "Acme, Inc." is followed by a space.
+    is_unspaced = separator == "\t" or 2 * sample.count(separator + " ") < sample.count(separator)
+    is_list_with_header = has_list_header and first_split_index > 0
+    score = _SeparatorScore(False, modal_count / len(body), is_unspaced, modal_width)
+    is_uniform = modal_count == len(body)
+    if header_index is not None and (
+        header_index == 0 or is_unspaced or (is_uniform and len(body) > 1 and not is_list_with_header)
+    ):
+        return score._replace(has_known_header=True)
+    if len(split_rows) / len(body) < _MIN_SPLIT_ROW_FRACTION or len(body) <= first_split_index or is_list_with_header:
+        return None
+    has_keys = 2 * sum(is_code(row.values[0]) or is_code(row.values[-1]) for row in split_rows) >= len(split_rows)
+    if is_unspaced or has_keys or separator != "," or (modal_width > 2 and is_uniform and len(body) > 2):
+        return score
+    return None
+
+
+def _is_header(row: SampleRow, hints: HeaderHints) -> bool:
+    return len(row.values) > 1 and hints.score_row(row) >= WEAK_EVIDENCE
+
+
 class _ParsedRecords:
     """Every record from the header onward, including empty ones."""
 
     def __init__(self, data: bytes, separator: str, leading_rows: Sequence[SampleRow], limits: SizeLimits) -> None:
-        is_single_column = separator == NO_SEPARATOR
+        is_single_column = separator == _NO_SEPARATOR
         self.separator = separator or next(
-            (character for character in _PLACEHOLDER_SEPARATORS if ord(character) not in data), UNIT_SEPARATOR
+            (character for character in _PLACEHOLDER_SEPARATORS if ord(character) not in data), _UNIT_SEPARATOR
         )
         self.first_line = leading_rows[0].line
         if not data.endswith((b"\n", b"\r")):
@@ -110,6 +207,7 @@ class _ParsedRecords:
             data,
             self.separator,
             expected_width=None if is_padded else len(first_row.values),
+            first_line=self.first_line,
             line_count=self.line_count,
             limits=limits,
         )

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from matcher.errors import MatcherError, Message, Parameter
 from matcher.io.readers.records import count_line_terminators
+from matcher.io.tables.formatting import format_count
 from matcher.runtime.arrays import build_string_array
 
 # UTF-32 precedes UTF-16, whose little-endian mark is a prefix of its own.
@@ -36,6 +38,7 @@ class DecodedText(NamedTuple):
     encoding: str
     code_page: str | None = None  # the encoding, if it was assumed
     warning: str | None = None
+    notes: Sequence[str] = ()
 
 
 def transcode_to_utf8(data: bytes, encoding: str | None, code_page_hint: str | None = None) -> DecodedText:
@@ -60,17 +63,30 @@ def transcode_to_utf8(data: bytes, encoding: str | None, code_page_hint: str | N
 
     # ASCII lines carry no evidence, and would bias the detector toward English.
     lines = {number: line for number, line in enumerate(data.splitlines(keepends=True), 1) if not line.isascii()}
-    for number, line in lines.items():
-        if _can_decode(line, "utf-8") and _UTF8_WORD_PATTERN.search(line.decode()):
-            raise _build_mixed_encoding_error(data, f"line {number} is UTF-8")
-    evidence = b"".join(lines.values()).replace(b"\0", b"")
+    utf8_numbers = [number for number, line in lines.items() if _is_utf8_text(line)]
+    # Two files that were joined have their UTF-8 lines at one end. Many ledgers instead have a few scattered names that
+    # were garbled before the export, and whose bytes are UTF-8 again.
+    ends = (list(lines)[: len(utf8_numbers)], list(lines)[-len(utf8_numbers) :])
+    if utf8_numbers and (2 * len(utf8_numbers) >= len(lines) or utf8_numbers in ends):
+        raise _build_mixed_encoding_error(data, f"line {utf8_numbers[0]} is UTF-8")
+    evidence = b"".join(lines[number] for number in sorted(lines.keys() - utf8_numbers)).replace(b"\0", b"")
     if code_page_hint and not code_page_hint.startswith("utf") and _can_decode(evidence, code_page_hint):
         decoded = _decode_as(data, code_page_hint)
     else:
         decoded = _decode_as(data, _detect_encoding(evidence))
     assumption = f"assumed the code page {decoded.encoding}, as in {_find_example(evidence, decoded.encoding)!r}"
     warning = Message(assumption, "; if that is garbled, specify the ", Parameter("encoding"), ".")
-    return decoded._replace(code_page=decoded.encoding, warning=warning)
+    notes: list[str] = [Message(f"read as {decoded.encoding} (", Parameter("encoding"), " overrides).")]
+    if utf8_numbers:
+        count = format_count(len(utf8_numbers), "line")
+        notes.append(
+            f"it mixes encodings: the bytes of {count}, from line {utf8_numbers[0]}, are UTF-8 and look garbled."
+        )
+    return decoded._replace(code_page=decoded.encoding, warning=warning, notes=notes)
+
+
+def _is_utf8_text(line: bytes) -> bool:
+    return _can_decode(line, "utf-8") and bool(_UTF8_WORD_PATTERN.search(line.decode()))
 
 
 def _decode_as(data: bytes, encoding: str) -> DecodedText:

@@ -22,8 +22,10 @@ from matcher.io.tables.conversion import format_value, to_strings
 from matcher.io.tables.result_columns import make_unique_names
 
 # A list of names may start with "[Unknown]", and a CSV file with a key such as "{3F25...}".
-JSON_START_PATTERN = re.compile(rb'\s*(\{\s*("[^"\n]*"\s*:|\})|\[\s*(\{\s*["}]|"|\[|\]\s*$))')
+# Below a comment or a Markdown fence, JSON is invalid, but must not be taken for a list of names.
+JSON_START_PATTERN = re.compile(rb'(\s*+(//|#|```)[^\n]*+)*+\s*(\{\s*("[^"\n]*"\s*:|\})|\[\s*(\{\s*["}]|"|\[|\]\s*$))')
 _WHITESPACE_PATTERN = re.compile(r"\s*")
+_CONSTANTS = {"NaN": None, "Infinity": "Infinity", "-Infinity": "-Infinity"}  # as Python writes them
 _KEY_COLUMN = "key"
 _NAME_ROLES = (ColumnRole.COMPANY_NAME, ColumnRole.NAME, ColumnRole.COMPANY)
 _WRAPPER_KEYS = frozenset(["data", "results", "items", "records", "rows", "value"])  # as web APIs name their rows
@@ -80,8 +82,8 @@ def read_json(text: str, limits: SizeLimits) -> Source:
 
 
 def _parse_documents(text: str) -> Iterator[tuple[int, Any]]:
-    """Yield each top-level value with its first line. NaN is null."""
-    decoder = json.JSONDecoder(parse_int=Decimal, parse_float=Decimal, parse_constant=lambda _: None, strict=False)
+    """Yield each top-level value with its first line."""
+    decoder = json.JSONDecoder(parse_int=Decimal, parse_float=Decimal, parse_constant=_CONSTANTS.get, strict=False)
     line, start, end = 1, 0, 0
     while (gap := _WHITESPACE_PATTERN.match(text, end)) and gap.end() < len(text):
         line += text.count("\n", start, gap.end())

@@ -1,17 +1,19 @@
 """Parse delimited UTF-8 text into columns of strings: validate and repair its quotes, then split its records."""
 
+import csv
+import io
 import re
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import csv
+from pyarrow import csv as arrow_csv
 
 from matcher.errors import MatcherError
-from matcher.io.readers.source import BYTES_PER_MEGABYTE, MAX_ROW_BYTES, SizeLimits, validate_column_count
-from matcher.runtime.arrays import BoolArray, Int64Array, UInt8Array, build_string_array
+from matcher.io.readers.source import BYTES_PER_MEGABYTE, MAX_CELL_BYTES, SizeLimits, validate_column_count
+from matcher.runtime.arrays import BoolArray, Int64Array, UInt8Array
 
 LINE_FEED = ord("\n")
 CARRIAGE_RETURN = ord("\r")
@@ -20,6 +22,9 @@ _QUOTED_LIST_PATTERN = re.compile(rb'"[^"\r\n]++"(?:[\r\n]++"(?:[^"]++|"")*+")*+
 # A line that is one quoted value, or else any line that contains a quote.
 _QUOTED_LINE_PATTERN = re.compile(rb'(?<![^\r\n])(?: *+("(?:[^"\r\n]++|"")*+") *+(?![^\r\n])|([^"\r\n]*+"[^\r\n]*+))')
 _QUOTE = ord('"')
+_ROWS_PER_BATCH = 1000  # held as Python objects
+# For each column, Arrow's parser reserves the size of a whole block, which exhausts the address space of a wide table.
+_MAX_DIRECT_WIDTH = 256
 
 
 def repair_quotes(data: bytes, separator: str, *, first_line: int) -> bytes:
@@ -90,74 +95,61 @@ def count_line_terminators(data: bytes) -> int:
     return line_feed_count + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else line_feed_count
 
 
-_MIN_BLOCK_BYTES = 1 << 20
-# For each column, Arrow's parser reserves the size of a whole block, which exhausts the address space of a wide table.
-_MAX_DIRECT_WIDTH = 256
-
-
 class Records(NamedTuple):
     table: pa.Table  # one row per record, including empty ones; a missing field is ""
     field_counts: Int64Array  # as written, including trailing empty fields
 
 
 def parse_records(
-    data: bytes, separator: str, *, expected_width: int | None, line_count: int, limits: SizeLimits
+    data: bytes, separator: str, *, expected_width: int | None, first_line: int, line_count: int, limits: SizeLimits
 ) -> Records:
     """Parse `data`, which ends with a line terminator. `expected_width` is None if records are known to be ragged."""
     if expected_width is not None and expected_width <= _MAX_DIRECT_WIDTH:
         limits.validate_cell_count(expected_width * line_count)
         with suppress(pa.ArrowInvalid):  # Some record has another width, or is longer than a block.
-            table = _parse_rectangle(pa.py_buffer(data), separator, expected_width, _MIN_BLOCK_BYTES)
+            table = _parse_rectangle(data, separator, expected_width)
             return Records(table, np.full(len(table), expected_width))
-    records = pc.ascii_rtrim(_split_records(data), "\r\n")
-    escaped_separator = rf"\x{{{ord(separator):x}}}"
-    trimmed = pc.replace_substring_regex(records, f'({escaped_separator}("")?)+$', "", max_replacements=1)
-    trimmed_counts = _count_fields(trimmed, separator)
-    width = int(trimmed_counts.max())
-    validate_column_count(width)
+    return _parse_ragged(data, separator, first_line, line_count, limits)
+
+
+def _parse_ragged(data: bytes, separator: str, first_line: int, line_count: int, limits: SizeLimits) -> Records:
+    """Parse records of any widths, which Arrow cannot. The table is as wide as the last non-empty field."""
+    reader = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), delimiter=separator)
+    field_counts: list[int] = []
+    batches = []
+    original_limit = csv.field_size_limit(MAX_CELL_BYTES)
+    try:
+        while rows := list(islice(reader, _ROWS_PER_BATCH)):
+            field_counts += map(len, rows)
+            for row in rows:
+                while row and not row[-1]:
+                    row.pop()
+            validate_column_count(max(map(len, rows)))
+            batches.append(pa.array(rows, pa.large_list(pa.large_string())))
+    except csv.Error as error:
+        line = first_line + reader.line_num - 1
+        raise MatcherError(
+            f"line {line} has a cell of over {MAX_CELL_BYTES // BYTES_PER_MEGABYTE} MB, the limit."
+        ) from error
+    finally:
+        csv.field_size_limit(original_limit)
+    records = pa.concat_arrays(batches)
+    offsets = records.offsets.to_numpy()
+    sizes = np.diff(offsets)
+    width = max(int(sizes.max()), 1)
     limits.validate_cell_count(width * line_count)
-    max_record_bytes = pc.max(pc.binary_length(trimmed)).as_py()
-    if max_record_bytes > MAX_ROW_BYTES:
-        raise MatcherError(f"it has a row of over {MAX_ROW_BYTES // BYTES_PER_MEGABYTE} MB, the limit.")
-    fields = _parse_fields(trimmed, separator, max(_MIN_BLOCK_BYTES, max_record_bytes + 1))
-    starts = np.cumsum(trimmed_counts) - trimmed_counts
     columns = {
-        str(index): fields.take(pa.array(starts + index, mask=trimmed_counts <= index)).fill_null("")
+        str(index): records.values.take(pa.array(offsets[:-1] + index, mask=sizes <= index)).fill_null("")
         for index in range(width)
     }
-    return Records(pa.table(columns), _count_fields(records, separator))
+    return Records(pa.table(columns), np.maximum(field_counts, 1))
 
 
-def _parse_fields(records: pa.Array, separator: str, block_bytes: int) -> pa.Array:
-    """Return the fields of all `records` as one array, by putting each field on its own line."""
-    lines = pc.binary_join_element_wise(records, *(pa.scalar(text, pa.large_string()) for text in ("", "\n")))
-    byte_values = np.frombuffer(lines.buffers()[-1], np.uint8, pc.sum(pc.binary_length(lines)).as_py()).copy()
-    is_quoted = mark_quoted_bytes(byte_values)
-    byte_values[(byte_values == ord(separator)) & ~is_quoted] = LINE_FEED
-    return _parse_rectangle(pa.py_buffer(byte_values), separator, 1, block_bytes).column(0).combine_chunks()
-
-
-def _parse_rectangle(buffer: pa.Buffer, separator: str, width: int, block_bytes: int) -> pa.Table:
+def _parse_rectangle(data: bytes, separator: str, width: int) -> pa.Table:
     names = [str(index) for index in range(width)]
-    return csv.read_csv(
-        pa.BufferReader(buffer),
-        csv.ReadOptions(column_names=names, block_size=block_bytes),
-        csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+    return arrow_csv.read_csv(
+        pa.BufferReader(data),
+        arrow_csv.ReadOptions(column_names=names),
+        arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
     )
-
-
-def _split_records(data: bytes) -> pa.LargeStringArray:
-    """Split after each line terminator that is outside quotes. No bytes are copied."""
-    byte_values = np.frombuffer(data, np.uint8)
-    is_terminator = byte_values == CARRIAGE_RETURN
-    is_line_feed = byte_values == LINE_FEED
-    is_terminator[:-1] &= ~is_line_feed[1:]
-    is_quoted = mark_quoted_bytes(byte_values)
-    offsets = np.concatenate([[0], np.flatnonzero((is_terminator | is_line_feed) & ~is_quoted) + 1], dtype=np.int64)
-    return build_string_array(byte_values, offsets)
-
-
-def _count_fields(records: pa.Array, separator: str) -> Int64Array:
-    unquoted = pc.replace_substring_regex(records, '"[^"]*"', "")
-    return pc.count_substring(unquoted, separator).to_numpy().astype(np.int64) + 1

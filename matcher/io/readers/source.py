@@ -23,7 +23,6 @@ BYTES_PER_MEGABYTE = 10**6
 DECOMPRESSION_BLOCK_BYTES = 1 << 22
 MAX_COLUMNS = 5_000
 MAX_CELL_BYTES = 5_000_000
-MAX_ROW_BYTES = 100_000_000
 MAX_EXPANSION_RATIO = 100
 # Below these sizes any ratio is accepted, because a list that repeats a few names compresses very well.
 MIN_BYTE_LIMIT = 256_000_000

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.errors import MatcherError, Message, Parameter, validate_choice
+from matcher.errors import MatcherError, Message, validate_choice
 from matcher.io.readers.delimited import read_delimited
 from matcher.io.readers.encoding import DecodedText, transcode_to_utf8
 from matcher.io.readers.header_detection import LEADING_ROW_COUNT, HeaderHints
@@ -120,11 +120,10 @@ def _read_text(decoded: DecodedText, separator: str | None, hints: HeaderHints, 
         source = read_json(decoded.data.decode(), limits)
     else:
         source = read_delimited(decoded.data, separator=separator, hints=hints, limits=limits)
-    note = Message(f"read as {decoded.code_page} (", Parameter("encoding"), " overrides).")
     return replace(
         source,
         dialect=replace(source.dialect, encoding=decoded.encoding, code_page=decoded.code_page),
-        notes=[note, *source.notes] if decoded.code_page else source.notes,
+        notes=[*decoded.notes, *source.notes],
         encoding_warning=decoded.warning,
     )
 
