@@ -4,6 +4,8 @@
 token range is called in both directions.
 """
 
+import numpy as np
+
 from matcher.names.features.pair_buffer import (
     ABBREVIATION,
     ACRONYM,
@@ -14,6 +16,7 @@ from matcher.names.features.pair_buffer import (
     MAX_TOKEN_BYTES,
     PLURAL,
     SYNONYM,
+    TRANSLATED,
     TRUNCATED,
     TYPO,
     UNMATCHED,
@@ -38,13 +41,51 @@ from matcher.names.vocabulary.token_attributes import (
     IS_SERIES,
     IS_TYPO,
 )
-from matcher.runtime.arrays import Struct
+from matcher.runtime.arrays import Struct, UInt8Array
 from matcher.runtime.jit import kernel_helper
 
 _COMMON_WORD_LOG_FREQUENCY = 6  # only a word this common can be abbreviated to two letters
 _MIN_LEGAL_FORM_PREFIX_LENGTH = 4
 _NON_ASCII_BIT = 0x80
 _ASCII_MASK = 0x7F
+_CONTINUATION_BITS = 6  # of a code point, in each UTF-8 byte after the first
+_CONTINUATION_MASK = 0x3F
+_MIN_THREE_BYTE_LEAD = 0xE0
+_MIN_FOUR_BYTE_LEAD = 0xF0
+_MIN_IDEOGRAPH = 0x3400
+_HANGUL_START, _HANGUL_STOP = 0xAC00, 0xD7A4
+_HANGUL_INITIAL_COUNT, _HANGUL_VOWEL_COUNT, _HANGUL_FINAL_COUNT = 19, 21, 28
+
+
+@kernel_helper
+def _append_letters(source: UInt8Array, offset: int, stop: int, pair: Struct, length: int) -> int:
+    """Append the UTF-8 `source[offset:stop]` at `pair.text[length]`, and return the new length.
+
+    A letter takes one byte, so that an edit costs the same in every alphabet. Its low seven bits tell it from the
+    others of its Unicode block. A Hangul syllable takes a byte for each of its three letters, and an ideograph two.
+    """
+    while offset < stop:
+        code = np.int64(source[offset])
+        offset += 1
+        if code >= _NON_ASCII_BIT:
+            continuation_count = 1 + (code >= _MIN_THREE_BYTE_LEAD) + (code >= _MIN_FOUR_BYTE_LEAD)
+            code &= _CONTINUATION_MASK >> continuation_count
+            for _ in range(continuation_count):
+                code = code << _CONTINUATION_BITS | source[offset] & _CONTINUATION_MASK
+                offset += 1
+            if _HANGUL_START <= code < _HANGUL_STOP:
+                initial_and_vowel = (code - _HANGUL_START) // _HANGUL_FINAL_COUNT
+                pair.text[length] = _NON_ASCII_BIT | initial_and_vowel // _HANGUL_VOWEL_COUNT
+                pair.text[length + 1] = _NON_ASCII_BIT | _HANGUL_INITIAL_COUNT + initial_and_vowel % _HANGUL_VOWEL_COUNT
+                length += 2
+                code = _HANGUL_INITIAL_COUNT + _HANGUL_VOWEL_COUNT + (code - _HANGUL_START) % _HANGUL_FINAL_COUNT
+            elif code >= _MIN_IDEOGRAPH:
+                pair.text[length] = _NON_ASCII_BIT | code >> 7 & _ASCII_MASK
+                length += 1
+            code = _NON_ASCII_BIT | code & _ASCII_MASK
+        pair.text[length] = code
+        length += 1
+    return length
 
 
 @kernel_helper
@@ -63,16 +104,17 @@ def _load_variant(names: NameArrays, variant: Struct, pair: Struct, start: int) 
         token.flags = attributes.flags
         token.legal_form = attributes.legal_form
         token.region = attributes.region
+        token.translation_hash = attributes.translation_hash
+        token.part = attributes.part
+        token.list_percent = attributes.list_percent
         token.match = UNMATCHED
         token.start = text_length
-        is_too_long = attributes.length > MAX_TOKEN_BYTES
-        for offset in range(min(attributes.length, MAX_TOKEN_BYTES)):
-            pair.text[text_length + offset] = (
-                _NON_ASCII_BIT | attributes.hash >> offset & _ASCII_MASK
-                if is_too_long
-                else names.text[text_offset + offset]
-            )
-        text_length += min(attributes.length, MAX_TOKEN_BYTES)
+        if attributes.length <= MAX_TOKEN_BYTES:
+            text_length = _append_letters(names.text, text_offset, text_offset + attributes.length, pair, text_length)
+        else:
+            for offset in range(MAX_TOKEN_BYTES):
+                pair.text[text_length + offset] = _NON_ASCII_BIT | attributes.hash >> offset & _ASCII_MASK
+            text_length += MAX_TOKEN_BYTES
         text_offset += attributes.length + 1
         token.stop = text_length
     return start + variant.token_count
@@ -92,9 +134,14 @@ def _set_match(pair: Struct, source: int, source_stop: int, target: int, target_
 @kernel_helper
 def _match_equal_tokens(pair: Struct, middle: int, stop: int) -> None:
     tokens = pair.tokens
+    right = stop - 1
     for left in range(middle):
-        for right in range(middle, stop):
-            if tokens[left].hash == tokens[right].hash and not tokens[right].match:
+        # The search starts after the previous match, so that a repeated token does not appear reordered.
+        candidate = right
+        for _ in range(middle, stop):
+            candidate = candidate + 1 if candidate + 1 < stop else middle
+            if tokens[left].hash == tokens[candidate].hash and not tokens[candidate].match:
+                right = candidate
                 _set_match(pair, left, left + 1, right, right + 1, EQUAL)
                 break
 
@@ -129,7 +176,7 @@ def _match_token_runs(pair: Struct, source: int, source_stop: int, target: int, 
         elif not tokens[index].flags & IS_FUNCTION_WORD:
             break
         index += 1
-    if offset == tokens[source].stop and offset - source_offset > 1 and text[source_offset] < _NON_ASCII_BIT:
+    if offset == tokens[source].stop and offset - source_offset > 1 and not tokens[source].flags & IS_CJK_CHARACTER:
         _set_match(pair, source, source + 1, target, index, ACRONYM)
 
 
@@ -150,6 +197,8 @@ def _classify_token_match(pair: Struct, left: int, right: int) -> int:
     distance, _ = compute_edit_distance(pair, short.start, short.stop, long.start, long.stop)
     if distance < DISTANCE_OVER_LIMIT:
         return TYPO
+    if short.translation_hash == long.translation_hash:
+        return TRANSLATED
     if is_abbreviation_of(pair.text, short.start, short.stop, pair.text, long.start, long.stop):
         if short.flags & IS_LETTER:
             return INITIAL

@@ -26,8 +26,7 @@ from matcher.runtime.arrays import (
     StructArray,
     as_kernel_input,
 )
-from matcher.runtime.jit import kernel, kernel_helper
-from matcher.runtime.lowering import prefetch_element
+from matcher.runtime.jit import kernel, kernel_helper, prefetch_element
 
 MAX_CHUNK_ROWS = 4096  # about 1 MB of features, which stays in the CPU cache until the model reads it
 _PREFETCH_DISTANCE = 4  # in names: one for each level of indirection

@@ -87,6 +87,7 @@ def add_frequency_features(pair: Struct, middle: int, stop: int, query_count: in
     tokens = pair.tokens
     shared_count = typo_count = unmatched_count = MAX_LIST_COUNT
     shared_frequency = typo_frequency = unmatched_frequency = _MAX_LOG_FREQUENCY
+    unmatched_percent = 100
     left_unmatched_count = right_unmatched_count = cjk_count = 0
     for index in range(stop):
         token = tokens[index]
@@ -114,6 +115,7 @@ def add_frequency_features(pair: Struct, middle: int, stop: int, query_count: in
             features.extra_form_prefix += is_last and token.flags & IS_LEGAL_FORM_PREFIX != 0
             if not token.flags & IS_FUNCTION_WORD:
                 unmatched_count = min(unmatched_count, count)
+                unmatched_percent = min(unmatched_percent, token.list_percent)
                 unmatched_frequency = min(unmatched_frequency, frequency)
                 features.extra_max_frequency = max(features.extra_max_frequency, frequency)
                 features.extra_max_list_count = max(features.extra_max_list_count, count)
@@ -123,6 +125,7 @@ def add_frequency_features(pair: Struct, middle: int, stop: int, query_count: in
     features.typo_min_frequency = typo_frequency if typo_frequency < _MAX_LOG_FREQUENCY else 0
     if unmatched_frequency < _MAX_LOG_FREQUENCY:
         features.extra_min_list_count = unmatched_count
+        features.extra_list_percent = unmatched_percent
         features.extra_min_frequency = unmatched_frequency
     features.min_unmatched_count = min(left_unmatched_count, right_unmatched_count)
     features.max_unmatched_count = max(left_unmatched_count, right_unmatched_count)

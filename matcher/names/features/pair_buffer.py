@@ -17,7 +17,8 @@ MAX_EDIT_DISTANCE_BYTES = 48  # longer tokens are never typos of each other
 MAX_UNMATCHED_TOKENS = 6  # per pair, that are passed to the model
 
 # Match types, most reliable first. MATCH_LABELS has the text that `explain` shows for each.
-UNMATCHED, EQUAL, JOINED, PLURAL, SYNONYM, TYPO, ABBREVIATION, ACRONYM, INITIAL, TRUNCATED, IGNORED = range(11)
+UNMATCHED, EQUAL, JOINED, PLURAL, SYNONYM, TYPO, TRANSLATED = range(7)
+ABBREVIATION, ACRONYM, INITIAL, TRUNCATED, IGNORED = range(7, 12)
 MATCH_LABELS = (
     "unshared",
     "same",
@@ -25,6 +26,7 @@ MATCH_LABELS = (
     "plural",
     "learned",
     "misspelt",
+    "translated",
     "shortened",
     "acronym",
     "initial",
@@ -42,6 +44,9 @@ _ALIGNED_TOKEN_DTYPE = np.dtype(
         ("flags", "i8"),
         ("legal_form", "i8"),
         ("region", "i8"),
+        ("translation_hash", "i8"),
+        ("part", "i8"),
+        ("list_percent", "i8"),
         ("start", "i8"),  # byte range in `text`
         ("stop", "i8"),
         ("match", "i8"),  # match type
@@ -67,7 +72,11 @@ PAIR_DTYPE = np.dtype(
         ("unmatched_totals", _UNMATCHED_TOTALS_DTYPE, (2,)),  # left, right
         ("distances", "i8", (MAX_EDIT_DISTANCE_BYTES + 1, MAX_EDIT_DISTANCE_BYTES + 1)),
         ("byte_masks", "i8", (256,)),  # for each byte value, its positions in the left variant
-        ("text", "u1", (2 * MAX_VARIANT_TOKENS * MAX_TOKEN_BYTES,)),  # the tokens, without separators
+        (
+            "text",
+            "u1",
+            (2 * MAX_VARIANT_TOKENS * MAX_TOKEN_BYTES,),
+        ),  # the tokens, one byte per letter and no separators
     ]
 )
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from matcher.names.features.frequency_features import add_frequency_features, add_prefix_features
 from matcher.names.features.pair_buffer import EQUAL
+from matcher.names.features.role_features import add_role_features
 from matcher.names.features.string_features import add_remainder_features
 from matcher.names.features.token_features import (
-    NON_WORD_FLAGS,
     REAL_WORD_LOG_FREQUENCY,
     add_matched_token_features,
     add_unmatched_token_features,
@@ -35,18 +35,6 @@ from matcher.runtime.jit import kernel_helper
 
 _ANY_ALIAS = VARIANT_ALIAS | VARIANT_FORMER_NAME | VARIANT_ACRONYM
 _INEXACT_VARIANT = _ANY_ALIAS | VARIANT_TRANSLITERATED | VARIANT_AMBIGUOUS_LEGAL_FORM | VARIANT_MISPLACED_LEGAL_FORM
-_DISCRIMINATIVE_IDF_SUM = 12.0  # shared tokens with this IDF sum identify a company
-# Affiliates share long names, so a high shared IDF compensates for a typo, but less for an unmatched token.
-_MAX_SHARED_IDF = 3 * _DISCRIMINATIVE_IDF_SUM
-_MAX_SHARED_IDF_WITH_EXTRA_TOKENS = 2 * _DISCRIMINATIVE_IDF_SUM
-_MAX_SHARED_IDF_FOR_AFFILIATES = 1.25 * _DISCRIMINATIVE_IDF_SUM
-_SAME_TOKENS_IDF_FACTOR = 0.25
-_IDF_SCALE = 10
-_MAX_SUBSTITUTED_IDF = 20.0
-_MAX_EXTRA_IDF = 25.0
-_MAX_EXTRA_COUNT = 5.0
-_RARE_TOKEN_IDF = 7.5
-_MAX_SHORT_NAME_BYTES = 6
 _MAX_UNIQUE_FIRST_TOKEN_COUNT = 3
 _EPSILON = 1e-9
 
@@ -68,7 +56,6 @@ def _add_variant_features(left: Struct, right: Struct, form_relation: int, featu
     features.former_name = flags & VARIANT_FORMER_NAME != 0
     features.acronym_alias = flags & VARIANT_ACRONYM != 0
     features.both_aliases = left.flags & _ANY_ALIAS != 0 and right.flags & _ANY_ALIAS != 0
-    features.encoding_loss = flags & VARIANT_LOST_CHARACTERS != 0
     features.transliterated = flags & VARIANT_TRANSLITERATED != 0
 
 
@@ -79,43 +66,30 @@ def _add_extra_word_features(
     right: Struct,
     form_relation: int,
     prefix_length: int,
-    prefix_count: int,
     features: Struct,
 ) -> None:
     """Add the features that apply only if a specific or generic word is unmatched."""
     left_totals, right_totals = pair.unmatched_totals[0], pair.unmatched_totals[1]
     specific_count = left_totals.specific_count + right_totals.specific_count
     generic_count = left_totals.generic_count + right_totals.generic_count
-    if left_totals.specific_count and right_totals.specific_count:
-        features.substituted_tokens = 1
-        substituted_idf = min(left_totals.specific_idf, right_totals.specific_idf)
-        features.substituted_idf = min(substituted_idf, _MAX_SUBSTITUTED_IDF) / _IDF_SCALE
-    else:
-        features.extra_tokens = specific_count > 0
+    features.substituted_tokens = left_totals.specific_count * right_totals.specific_count > 0
+    features.extra_tokens = specific_count > 0 and not features.substituted_tokens
     is_left_subset = left_totals.specific_count + left_totals.generic_count == 0
     is_one_sided = is_left_subset or right_totals.specific_count + right_totals.generic_count == 0
     shorter = left if is_left_subset else right
     is_prefix = is_one_sided and prefix_length >= shorter.token_count
     features.generic_extra = generic_count > 0 and specific_count == 0
     features.generic_swapped = not is_one_sided and not features.substituted_tokens
-    features.extra_count = min(specific_count + generic_count, _MAX_EXTRA_COUNT) - 1
-    features.extra_idf = min(left_totals.specific_idf + right_totals.specific_idf, _MAX_EXTRA_IDF) / _IDF_SCALE
+    features.extra_count = specific_count + generic_count
+    features.extra_idf = left_totals.specific_idf + right_totals.specific_idf
     features.extra_after_separator = is_one_sided and left_totals.head_count + right_totals.head_count == 0
     features.extra_in_full_names = form_relation >= SAME_LEGAL_FORM
     features.extra_without_legal_form = is_one_sided and form_relation == ONE_LEGAL_FORM and shorter.legal_form == 0
-    features.truncated_at_field_width = is_prefix and shorter.flags & VARIANT_FILLS_FIELD != 0
-    max_shared_idf = 0.0
-    for index in range(left.token_count + right.token_count):
-        token = pair.tokens[index]
-        if token.match == EQUAL:
-            if token.flags & IS_FUND != 0:
-                features.fund_differs = 1
-            if not token.flags & NON_WORD_FLAGS:
-                # A token that is rare in this list but common in the background corpus is discounted.
-                max_shared_idf = max(max_shared_idf, token.idf - token.log_background_frequency / 4)
+    for index in range(left.token_count):
+        if pair.tokens[index].match == EQUAL and pair.tokens[index].flags & IS_FUND:
+            features.fund_differs = 1
+    prefix_count = features.common_prefix_count
     has_qualifier = features.affiliate_token + features.location_token > 0
-    if not has_qualifier and not features.number_extra:
-        features.rare_token_shared = max(max_shared_idf - _RARE_TOKEN_IDF, 0.0) / 2
     if not has_qualifier and not features.fund_differs and not features.substituted_tokens:
         features.unique_first_token = (
             prefix_length > 0
@@ -147,7 +121,10 @@ def compute_pair_features(
         and left.region == right.region
     )
     _add_variant_features(left, right, form_relation, features)
-    shared_idf, typo_free_idf, match_count, prefix_length = add_matched_token_features(pair, middle, stop, features)
+    has_lost_characters = flags & VARIANT_LOST_CHARACTERS != 0
+    shared_idf, match_count, prefix_length = add_matched_token_features(
+        pair, middle, stop, has_lost_characters, features
+    )
     left_totals, right_totals = pair.unmatched_totals[0], pair.unmatched_totals[1]
     add_unmatched_token_features(pair, 0, middle, left, right, left_totals, features)
     add_unmatched_token_features(pair, middle, stop, right, left, right_totals, features)
@@ -164,35 +141,12 @@ def compute_pair_features(
         + features.initial
         + features.truncated
         + features.plural
+        + features.translated
     )
     features.same_tokens = not has_extra_words and designator_count + inexact_matches + features.reordered == 0
-    is_affiliate_pair = (
-        features.cjk_character
-        + features.affiliate_token
-        + features.location_token
-        + features.number_extra
-        + features.series_letter
-        + left_totals.specific_count * right_totals.specific_count
-    ) > 0
-    if is_affiliate_pair:
-        idf_limit = _MAX_SHARED_IDF_FOR_AFFILIATES
-    else:
-        idf_limit = _MAX_SHARED_IDF_WITH_EXTRA_TOKENS if specific_count else _MAX_SHARED_IDF
-    log_shared_idf = np.log(max(min(shared_idf, idf_limit), 1.0) / _DISCRIMINATIVE_IDF_SUM)
-    features.shared_idf = log_shared_idf * (_SAME_TOKENS_IDF_FACTOR if features.same_tokens else 1)
-    features.low_shared_idf = 0.0 if features.same_tokens else max(1 - shared_idf / _DISCRIMINATIVE_IDF_SUM, 0.0)
     unshared_idf = left_totals.idf + right_totals.idf
     features.unshared_idf_fraction = unshared_idf / (unshared_idf + 2 * shared_idf + _EPSILON)
-    features.respaced_short = features.respaced > 0 and pair.tokens[middle - 1].stop <= _MAX_SHORT_NAME_BYTES
-    features.typo_unsupported = max(1 - typo_free_idf / _DISCRIMINATIVE_IDF_SUM, 0.0) * min(features.typo_in_name, 1.0)
-    if form_relation >= DIFFERENT_FAMILY_LEGAL_FORMS:
-        features.forms_differ_weak_name = max(1 - shared_idf / (2 * _DISCRIMINATIVE_IDF_SUM), 0.0)
     features.function_word = left_totals.function_word_count + right_totals.function_word_count > 0
-    prefix_count = 0
-    if prefix_length and (has_extra_words or features.truncated or designator_count):
-        prefix_index = min(prefix_length, len(left.prefix_counts)) - 1
-        prefix_count = max(left.prefix_counts[prefix_index], right.prefix_counts[prefix_index]) + query_count
-        features.prefix_frequency = np.log(max(prefix_count - 1, 1))
     features.match_count = match_count
     features.shared_idf_sum = shared_idf
     features.min_unshared_idf = min(left_totals.idf, right_totals.idf)
@@ -205,13 +159,12 @@ def compute_pair_features(
     add_frequency_features(pair, middle, stop, query_count, features)
     add_prefix_features(left, right, prefix_length, query_count, features)
     add_remainder_features(pair, middle, stop, features)
+    add_role_features(pair, middle, stop, features)
+    if is_link:
+        features.query_extra_idf = left_totals.idf
+        features.reference_extra_idf = right_totals.idf
     if features.reordered:
-        has_comma = flags & VARIANT_HAS_COMMA != 0
-        features.reordered_at_comma = has_comma
-        features.reordered_short = match_count == 2 and not has_comma
-        features.reordered_across_of = features.function_word and match_count == 2 and not has_comma
+        features.reordered_at_comma = flags & VARIANT_HAS_COMMA != 0
+        features.reordered_across_of = features.function_word and not features.reordered_at_comma
     if has_extra_words:
-        features.extra_with_one_shared = match_count <= 1
-        # Rises from 0 at two matches to 1.5 at five.
-        features.extra_with_many_shared = 0 if is_affiliate_pair else min(max(match_count - 2, 0), 3) / 2
-        _add_extra_word_features(pair, left, right, form_relation, prefix_length, prefix_count, features)
+        _add_extra_word_features(pair, left, right, form_relation, prefix_length, features)

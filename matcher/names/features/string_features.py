@@ -181,3 +181,9 @@ def add_remainder_features(pair: Struct, middle: int, stop: int, features: Struc
         features.remainder_similarity = 2 * common_length / max(left_length + right_length, 1)
         features.remainder_containment = common_length / max(min(left_length, right_length), 1)
         features.remainder_length = min(left_length, right_length)
+        for left_index in range(middle):
+            for right_index in range(middle, stop):
+                left, right = pair.tokens[left_index], pair.tokens[right_index]
+                if not left.match and not right.match:
+                    length = count_common_prefix(pair, left.start, left.stop, right.start, right.stop)
+                    features.remainder_stem_length = max(features.remainder_stem_length, length)

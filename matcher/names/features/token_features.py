@@ -12,10 +12,11 @@ from matcher.names.features.pair_buffer import (
     JOINED,
     PLURAL,
     SYNONYM,
+    TRANSLATED,
     TRUNCATED,
     TYPO,
 )
-from matcher.names.features.string_features import compute_edit_distance, is_umlaut_expansion
+from matcher.names.features.string_features import compute_edit_distance, count_common_prefix, is_umlaut_expansion
 from matcher.names.vocabulary.token_attributes import (
     IS_AFFILIATE,
     IS_CJK_CHARACTER,
@@ -48,7 +49,9 @@ _VERY_LONG_LENGTH = 11
 
 
 @kernel_helper
-def _add_typo_features(pair: Struct, left_index: int, middle: int, stop: int, features: Struct) -> None:
+def _add_typo_features(
+    pair: Struct, left_index: int, middle: int, stop: int, has_lost_characters: bool, features: Struct
+) -> None:
     tokens = pair.tokens
     right_index = tokens[left_index].partner
     left, right = tokens[left_index], tokens[right_index]
@@ -79,7 +82,7 @@ def _add_typo_features(pair: Struct, left_index: int, middle: int, stop: int, fe
         uncertainty = 1.0
     elif left_index == 0 and not is_transposition_or_doubling and length < _LONG_LENGTH:
         uncertainty = max(uncertainty, _MIN_BRAND_UNCERTAINTY)
-    if features.encoding_loss or is_umlaut_expansion(pair, left.start, left.stop, right.start, right.stop):
+    if has_lost_characters or is_umlaut_expansion(pair, left.start, left.stop, right.start, right.stop):
         uncertainty = 0.0
     if left.canonical_id == right.canonical_id and left.flags & right.flags & IS_TYPO:
         distance = 1
@@ -87,24 +90,28 @@ def _add_typo_features(pair: Struct, left_index: int, middle: int, stop: int, fe
     features.typo += (1 + 2 * uncertainty) / 3
     features.typo_in_name += uncertainty * (not is_transposition_or_doubling)
     features.typo_short_token += uncertainty * max(_LONG_LENGTH - length, 0) / 3
-    extra_edit_cost = max(uncertainty, (length < _VERY_LONG_LENGTH) * (not features.encoding_loss))
+    extra_edit_cost = max(uncertainty, (length < _VERY_LONG_LENGTH) * (not has_lost_characters))
     features.typo_more_edits += extra_edit_cost * (distance - 1)
-    features.typo_first_letter += uncertainty * first_letter_differs
+    features.typo_length = length
+    prefix_length = count_common_prefix(pair, left.start, left_stop, right.start, right_stop)
+    features.typo_position = prefix_length / length
+    features.typo_length_difference = abs(left_stop - left.start - (right_stop - right.start))
     features.typo_two_real_words += uncertainty * min(min_log_frequency / REAL_WORD_LOG_FREQUENCY, _MAX_REAL_WORD_SCORE)
 
 
 @kernel_helper
-def add_matched_token_features(pair: Struct, middle: int, stop: int, features: Struct) -> tuple[float, float, int, int]:
+def add_matched_token_features(
+    pair: Struct, middle: int, stop: int, has_lost_characters: bool, features: Struct
+) -> tuple[float, int, int]:
     """Add the features of the matched tokens.
 
     Returns:
         shared_idf: The IDF sum of the matches.
-        typo_free_idf: The same sum without typos.
         match_count: The number of matches; a run of tokens counts once.
         prefix_length: The number of leading tokens that match in order.
     """
     tokens = pair.tokens
-    shared_idf = typo_free_idf = 0.0
+    shared_idf = 0.0
     match_count = prefix_length = previous_partner = previous_number_partner = 0
     for index in range(middle):
         left = tokens[index]
@@ -118,7 +125,7 @@ def add_matched_token_features(pair: Struct, middle: int, stop: int, features: S
             continue
         is_reordered = left.partner < previous_partner
         if is_reordered:
-            features.reordered = 1
+            features.reordered += 1
         if is_reordered and left.flags & IS_CJK_CHARACTER != 0:
             features.cjk_character = 1
         previous_partner = left.partner
@@ -129,17 +136,15 @@ def add_matched_token_features(pair: Struct, middle: int, stop: int, features: S
         idf = max(left.idf, right.idf) if left.match == JOINED else min(left.idf, right.idf)
         idf = min(idf, _MAX_NON_WORD_IDF) if left.flags & NON_WORD_FLAGS else idf
         shared_idf += idf
-        typo_free_idf += idf * (left.match != TYPO)
         match_count += 1
         left_length, right_length = left.stop - left.start, right.stop - right.start
         if left.match == TYPO:
-            _add_typo_features(pair, index, middle, stop, features)
+            _add_typo_features(pair, index, middle, stop, has_lost_characters, features)
         elif left.match == JOINED:
             features.respaced = 1
             features.regrouped_digits += left.flags & IS_NUMBER != 0 and right_length < left_length
         elif left.match == PLURAL:
             features.plural += 1
-            features.plural_name += index == 0
         elif left.match in (ABBREVIATION, SYNONYM):
             short, long = (left, right) if left_length < right_length else (right, left)
             frequency_deficit = max(_COMMON_EXPANSION_LOG_FREQUENCY - long.log_background_frequency, 0)
@@ -151,10 +156,11 @@ def add_matched_token_features(pair: Struct, middle: int, stop: int, features: S
             features.abbreviated_name += uncertainty * (1 if index == 0 else _LATER_ABBREVIATION_FACTOR)
         elif left.match == ACRONYM:
             features.acronym += 1
-            features.short_acronym += index == 0 and min(left_length, right_length) <= _MAX_SHORT_LENGTH
+            features.acronym_length = min(left_length, right_length)
+        features.translated += left.match == TRANSLATED
         features.initial += left.match == INITIAL
         features.truncated += left.match == TRUNCATED
-    return shared_idf, typo_free_idf, match_count, prefix_length
+    return shared_idf, match_count, prefix_length
 
 
 @kernel_helper

@@ -26,12 +26,15 @@ from matcher.names.vocabulary.vocabulary import (
     NO_SYNONYM,
     Vocabulary,
 )
+from matcher.names.word_roles import load_word_roles
 from matcher.runtime.arrays import (
+    BoolArray,
     Float64Array,
     Int16Array,
     Int32Array,
     Int64Array,
     StructArray,
+    UInt8Array,
     get_utf8_buffers,
     take_or_default,
     to_string_array,
@@ -59,6 +62,22 @@ _FLAG_BY_ROLE = {
     ROLE_FUND: IS_FUND,
 }
 
+# The part of a name that a token is. From OTHER_BODY_PART to SURNAME_PART they follow the bits in word_roles.py.
+DISTINCTIVE_PART, OTHER_BODY_PART, TYPE_PART, ACTIVITY_PART, PLACE_PART, GIVEN_NAME_PART, SURNAME_PART = range(7)
+DESIGNATOR_PART, FUNCTION_WORD_PART = 7, 8
+PART_LABELS = (
+    "distinctive",
+    "other body",
+    "type",
+    "activity",
+    "place",
+    "given name",
+    "surname",
+    "number or letter",
+    "linking word",
+)
+_PART_BY_ROLE_MASK = np.array([(mask & -mask).bit_length() for mask in range(256)], np.uint8)  # of the lowest bit
+
 TOKEN_DTYPE = np.dtype(
     [
         ("hash", "i8"),
@@ -70,7 +89,11 @@ TOKEN_DTYPE = np.dtype(
         ("flags", "i2"),
         ("legal_form", "i2"),  # the legal form that it spells, negated if it is a misspelling; or 0
         ("region", "i2"),
-    ]
+        ("translation_hash", "i4"),  # of its English translation, or else of itself
+        ("part", "u1"),
+        ("list_percent", "u1"),  # the percentage of the list's names that contain it
+    ],
+    align=True,
 )
 
 PRIOR_NAME_COUNT = 50_000  # the background corpus has the weight of a list of this many names
@@ -83,6 +106,10 @@ _LIST_COUNT_DIVISOR = 8  # converts a count in the list to a lower bound on the 
 _MIN_WORD_PRIOR_COUNT = 40  # a token this frequent in the background corpus is neither a numeral nor a typo
 _MIN_TYPO_FREQUENCY_RATIO = 50  # of the correction to the token, for IS_TYPO
 _MIN_LEGAL_FORM_TYPO_LENGTH = 6
+# A token without a built-in role is boilerplate if this many names, and this fraction of the list, contain it.
+_MIN_BOILERPLATE_COUNT = 20
+_MIN_BOILERPLATE_FRACTION = 0.003
+_SHORT_LIST_SMOOTHING_COUNT = 20  # added to the size of the list, so that two names do not make a word usual
 _MIN_CODE_LENGTH = 5  # so a year is not a code
 
 _DIGIT_ZERO = ord("0")
@@ -163,6 +190,15 @@ class Lexicon:
         frequencies = _blend_counts(vocabulary, counts, prior_counts)
         records = self._build_lexical_records(tokens, prior_counts)
         records["list_count"] = counts
+        records["list_percent"] = 100 * counts // (vocabulary.name_count + _SHORT_LIST_SMOOTHING_COUNT)
+        is_boilerplate = counts >= max(_MIN_BOILERPLATE_COUNT, _MIN_BOILERPLATE_FRACTION * vocabulary.name_count)
+        word_roles = load_word_roles()
+        role_indices = lookup_keys(word_roles.table, tokens.hashes)
+        role_masks = take_or_default(word_roles.roles, role_indices)
+        records["part"] = _assign_parts(role_masks, records["flags"], is_boilerplate)
+        records["translation_hash"] = np.where(
+            role_indices < 0, tokens.hashes, word_roles.translation_hashes[role_indices]
+        )
         records["canonical_id"] = np.where(synonym_types == ABBREVIATION, target_ids, ids)
 
         # Two typos of one long and much more frequent token are equivalent, whatever their own edit distance.
@@ -239,6 +275,17 @@ class Lexicon:
             candidates = np.flatnonzero(is_rare & (lengths >= _MIN_LEGAL_FORM_TYPO_LENGTH) & has_no_role)
             records["legal_form"][candidates] = -self.legal_form_index.find_nearest(tokens.strings.take(candidates))
         return records
+
+
+def _assign_parts(role_masks: UInt8Array, flags: Int16Array, is_boilerplate: BoolArray) -> UInt8Array:
+    """Return each token's part: from the rules' `flags`, else from its built-in roles, else from the list."""
+    parts = _PART_BY_ROLE_MASK[role_masks]
+    is_descriptive = (parts == DISTINCTIVE_PART) & (is_boilerplate | (flags & (IS_GENERIC | IS_AFFILIATE) != 0))
+    parts[is_descriptive] = ACTIVITY_PART
+    parts[flags & IS_LOCATION != 0] = PLACE_PART
+    parts[flags & (IS_NUMBER | IS_LETTER) != 0] = DESIGNATOR_PART
+    parts[flags & IS_FUNCTION_WORD != 0] = FUNCTION_WORD_PART
+    return parts
 
 
 def _blend_counts(vocabulary: Vocabulary, counts: Int64Array, prior_counts: Int64Array) -> Float64Array:
