@@ -11,7 +11,7 @@ each name and the columns name, entity, type, town and country. Each OTHER.csv h
   name. A word that the corpus seldom uses beside another personal name loses the role.
 - Activities are words that follow many different first words, and are seldom first themselves.
 - Types of organization are words that are mostly adjacent to a place: "Gemeinde Ahrensburg", "Travis County".
-- role_seeds.toml adds English types, and the other-body words.
+- role_seeds.toml adds more types, and the other-body words.
 - A word also gets the roles of its English translation, which IBM Model 1 finds in the names of each institution.
 """
 
@@ -197,8 +197,8 @@ def build_word_roles(corpus: pd.Series, institutions: pd.DataFrame, others: list
     given_names, surnames = load_personal_names("first"), load_personal_names("last")
     populations = load_place_populations()
     cities = set(populations.index[populations >= MIN_CITY_POPULATION])
-    remove_ordinary_words(corpus, given_names, surnames)
     knowledge_names = pd.concat([table.name for table in [institutions, *others]])
+    remove_ordinary_words(pd.concat([corpus, knowledge_names]), given_names, surnames)
     in_corpus = measure_positions(corpus, given_names)
     in_knowledge = measure_positions(knowledge_names, given_names)
 
@@ -239,8 +239,8 @@ def build_word_roles(corpus: pd.Series, institutions: pd.DataFrame, others: list
         ORGANIZATION_TYPE: types,
         ACTIVITY: activities - types - bodies,
         PLACE: places - types - bodies,
-        GIVEN_NAME: given_names,
-        SURNAME: surnames,
+        GIVEN_NAME: given_names - types,
+        SURNAME: surnames - types,
     }
     roles = pd.concat([pd.Series(role, sorted(words)) for role, words in words_by_role.items()]).groupby(level=0).sum()
     table = roles[roles.index.str.fullmatch(WORD_PATTERN) | roles.index.isin(bodies)].to_frame("roles")

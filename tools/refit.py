@@ -7,6 +7,8 @@ DATA is a directory of labeled datasets; see matcher/training/datasets.py. Run i
 
 import argparse
 import gzip
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -31,9 +33,11 @@ from matcher.scoring.scale import to_probability
 from matcher.scoring.stages import fit_dedupe_scorer
 from retraining.datasets import (
     EXCLUDED_SOURCE,
+    Dataset,
     DedupeDataset,
     LinkDataset,
     load_datasets,
+    load_knowledge_datasets,
     read_corpus_names,
     read_labeled_pairs,
 )
@@ -43,6 +47,7 @@ from retraining.examples import (
     build_isolated_pair_examples,
     build_link_examples,
     build_pair_examples,
+    concatenate_examples,
 )
 from retraining.fit import fit_model
 from retraining.location_weights import (
@@ -57,16 +62,30 @@ from retraining.templates import build_misspelling_dataset, expand_templates
 ROOT = Path(__file__).resolve().parent.parent
 MIN_DOCUMENT_FREQUENCY = 3
 MIN_TOKEN_SORT_RATIO = 85
-# Never trained on: labels that miss many duplicates or that name the parent company, and EXCLUDED_SOURCE.
-UNTRAINED_DATASETS = ("group/", "patentsview", "patstat", EXCLUDED_SOURCE)
+# Never trained on: labels that miss many duplicates or name the parent company, labels under a copyleft or
+# non-commercial license, and a register that repeats a knowledge file.
+UNTRAINED_DATASETS = ("group/", "patentsview", "patstat", "nhs_suppliers", EXCLUDED_SOURCE, "distinct/institutions")
 # A dataset's examples are scaled so that its matches weigh MATCH_WEIGHT times its importance.
 MATCH_WEIGHT = 2000
 MAX_EXAMPLE_WEIGHT = 2
-IMPORTANCE_BY_CATEGORY = {"ledger": 1.0, "ledger_link": 0.5, "link": 0.5}
+IMPORTANCE_BY_CATEGORY = {
+    "ledger": 1.0,
+    "ledger_link": 0.35,
+    "ledger_absent": 0.25,
+    "link": 0.5,
+    "register": 0.5,
+    "knowledge": 0.2,
+    "knowledge_link": 0.15,
+    "short_forms": 0.15,
+}
 DEFAULT_IMPORTANCE = 0.4
 REGISTER_EXAMPLE_WEIGHT = 0.3
-INVENTED_PAIR_WEIGHTS = {"invented alone": 15, "invented dedupe": 8, "invented link": 3, "invented misspellings": 0.4}
-TEMPLATE_COPY_COUNT = 6
+INVENTED_PAIR_WEIGHTS = {"alone": 8, "dedupe": 2, "link": 1.5, "misspellings": 0.4}
+ISOLATED_COPY_COUNT = 4
+TEMPLATE_COPY_COUNT = 2  # in one list; more would make the templates' own words frequent
+TEMPLATE_LIST_COUNT = 8
+OTHER_NAME_COUNT = 15_000  # real names around the invented pairs
+INVENTED_SOURCE = "templates"
 THRESHOLDS = [0.3, DEDUPE_THRESHOLD, 0.7, 0.9]
 SCORE_BANDS = [0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1]
 
@@ -99,10 +118,10 @@ def measure_links(rows: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
     return {"precision": precision, "recall": recall, "f1": f1}
 
 
-def measure_dataset(dataset: DedupeDataset | LinkDataset, model: PairModel, thresholds: list[float]) -> pd.DataFrame:
+def measure_dataset(dataset: Dataset, model: PairModel, thresholds: list[float]) -> pd.DataFrame:
     """Return a row of measures for each threshold."""
     if isinstance(dataset, LinkDataset):
-        links = matcher.Reference(dataset.reference, "name", model=model).score(dataset.queries, "name")
+        links = matcher.Reference(dataset.reference, "name", ref_id="id", model=model).score(dataset.queries, "name")
         rows = [measure_links(links.link(threshold), dataset.truth) for threshold in thresholds]
     else:
         matches = matcher.Matches(dataset.records, "name", model=model)
@@ -110,46 +129,62 @@ def measure_dataset(dataset: DedupeDataset | LinkDataset, model: PairModel, thre
     return pd.DataFrame(rows, thresholds)
 
 
-def add_link_datasets(datasets: list[DedupeDataset | LinkDataset]) -> list[DedupeDataset | LinkDataset]:
-    """Return `datasets`, and a link dataset derived from each ledger."""
+def add_link_datasets(datasets: list[Dataset]) -> list[Dataset]:
+    """Return `datasets`, and two link datasets for each ledger: without a quarter of its entities, and without half."""
     ledgers = [data for data in datasets if isinstance(data, DedupeDataset) and data.name.startswith("ledger/")]
-    return [*datasets, *(data.to_link_dataset()._replace(name=data.name.replace("/", "_link/")) for data in ledgers)]
+    return [
+        *datasets,
+        *(data.to_link_dataset()._replace(name=data.name.replace("/", "_link/")) for data in ledgers),
+        *(data.to_link_dataset(2, seed=1)._replace(name=data.name.replace("/", "_absent/")) for data in ledgers),
+    ]
 
 
 def get_source(dataset_name: str) -> str:
-    """Return the name without its category. Datasets with one source are held out together."""
-    return dataset_name.partition("/")[2]
+    """Return the second part of the name. Datasets with one source are held out together."""
+    return dataset_name.split("/")[1]
 
 
-def build_invented_examples() -> dict[str, Examples]:
+def is_trained_on(dataset: Dataset) -> bool:
+    return not any(pattern in dataset.name for pattern in UNTRAINED_DATASETS)
+
+
+def build_invented_examples(templates: pd.DataFrame, datasets: list[Dataset]) -> dict[str, Examples]:
     """Return the invented pairs, which cover short lists and kinds of difference that the datasets seldom have."""
-    templates = read_labeled_pairs(ROOT / "tools/training_pairs.txt")
-    pairs = expand_templates(templates, TEMPLATE_COPY_COUNT)
+    real_names = pd.concat([data.records.name for data in datasets if isinstance(data, DedupeDataset)])
     by_name = {
-        "invented alone": build_isolated_pair_examples(expand_templates(templates, 2)),
-        "invented dedupe": build_pair_examples(pairs, is_link=False),
-        "invented misspellings": build_dedupe_examples(build_misspelling_dataset()),
-        "invented link": build_pair_examples(pairs, is_link=True),
+        "alone": build_isolated_pair_examples(expand_templates(templates, ISOLATED_COPY_COUNT)),
+        "misspellings": build_dedupe_examples(build_misspelling_dataset()),
     }
+    for job in ("dedupe", "link"):
+        parts = []
+        for seed in range(1, TEMPLATE_LIST_COUNT + 1):
+            other_names = real_names.sample(min(OTHER_NAME_COUNT * (seed % 4 > 0), len(real_names)), random_state=seed)
+            pairs = expand_templates(templates, TEMPLATE_COPY_COUNT, seed)
+            parts.append(build_pair_examples(pairs, is_link=job == "link", other_names=list(other_names)))
+        by_name[job] = concatenate_examples(parts)
     return {
-        name: examples._replace(weights=examples.weights * INVENTED_PAIR_WEIGHTS[name])
+        f"invented/{INVENTED_SOURCE}/{name}": examples._replace(weights=examples.weights * INVENTED_PAIR_WEIGHTS[name])
         for name, examples in by_name.items()
     }
 
 
-def build_weighted_examples(datasets: list[DedupeDataset | LinkDataset]) -> dict[str, Examples]:
-    """Return the examples of each dataset that is trained on, and of the invented pairs."""
-    by_name = build_invented_examples()
+def build_weighted_examples(datasets: Iterable[Dataset]) -> dict[str, Examples]:
+    """Return the examples of each dataset. Those of one category and source are joined."""
+    parts = defaultdict(list)
     for data in datasets:
-        if any(pattern in data.name for pattern in UNTRAINED_DATASETS):
-            continue
         examples = build_link_examples(data) if isinstance(data, LinkDataset) else build_dedupe_examples(data)
+        parts["/".join(data.name.split("/")[:2]) if data.name.startswith("short_forms/") else data.name].append(
+            examples
+        )
+    by_name = {}
+    for name, example_sets in parts.items():
+        examples = concatenate_examples(example_sets)
         if match_weight := float(examples.weights @ examples.labels):
-            importance = IMPORTANCE_BY_CATEGORY.get(data.name.partition("/")[0], DEFAULT_IMPORTANCE)
+            importance = IMPORTANCE_BY_CATEGORY.get(name.partition("/")[0], DEFAULT_IMPORTANCE)
             scale = importance * min(MATCH_WEIGHT / match_weight, MAX_EXAMPLE_WEIGHT)
         else:
             scale = REGISTER_EXAMPLE_WEIGHT
-        by_name[data.name] = examples._replace(weights=examples.weights * scale)
+        by_name[name] = examples._replace(weights=examples.weights * scale)
     return by_name
 
 
@@ -178,14 +213,14 @@ def measure_blocking_recall(dataset: DedupeDataset) -> dict[str, float]:
 
 
 def print_report(
-    datasets: list[DedupeDataset | LinkDataset],
+    datasets: list[Dataset],
     examples: dict[str, Examples],
     full_model: PairModel,
     held_out_models: dict[str, PairModel],
 ) -> None:
     trained_scores, held_out_scores, band_sums, blocking_recalls = {}, {}, {}, {}
     for data in datasets:
-        if data.name.startswith("group/"):
+        if data.name.startswith(("group/", "ledger_absent/")):
             continue
         held_out_model = held_out_models.get(get_source(data.name), full_model)
         category, _, source = data.name.partition("/")
@@ -234,7 +269,7 @@ def refit_location_weights(
     print(f"\nCompared columns: {weights}\n{table.to_string(float_format='{:.3f}'.format)}")
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--names", type=Path, help="a CSV file with a name column: rewrite the priors from it first")
@@ -244,7 +279,9 @@ def main() -> None:
         "--folds", type=int, help="hold out datasets in this many groups (default: one by one; 0: none)"
     )
     parser.add_argument("--held-out", type=Path, help="write each held-out model to this directory, as SOURCE.json")
-    args = parser.parse_args()
+    parser.add_argument("--pairs", type=Path, default=ROOT / "tools/training_pairs.txt", help="the invented pairs")
+    parser.add_argument("--exclude-countries", nargs="*", default=[], help="ISO codes to drop from the knowledge files")
+    args = parser.parse_args(arguments)
     if args.columns_only:
         refit_location_weights(args.data, load_builtin_model(), {}, should_write=args.write)
         return
@@ -253,11 +290,13 @@ def main() -> None:
     datasets = add_link_datasets(load_datasets(args.data))
     if not datasets:
         parser.error(f"{args.data} contains no labeled dataset")
-    examples = build_weighted_examples(datasets)
+    trained = list(filter(is_trained_on, datasets))
+    examples = build_weighted_examples([*trained, *load_knowledge_datasets(args.data, args.exclude_countries)])
+    sources = sorted({get_source(data.name) for data in trained})
+    examples |= build_invented_examples(read_labeled_pairs(args.pairs), trained)
     full_model = fit_model(list(examples.values()))
     if args.write:
         (ROOT / "rules" / MODEL_FILE).write_text(format_model(full_model), "utf-8")
-    sources = sorted({get_source(name) for name in examples} - {""})
     fold_count = len(sources) if args.folds is None else args.folds
     held_out_models = {}
     for fold in (sources[index::fold_count] for index in range(fold_count)):

@@ -1,5 +1,6 @@
 """Build training examples from labeled datasets, with the pipeline's own blocking and features."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,7 @@ from matcher.runtime.arrays import Float32Array, Float64Array, Int64Array, IntAr
 from matcher.runtime.parallel import Workers
 from matcher.scoring.list_prior import ListModel
 from matcher.scoring.model import PairModel, build_constant_tree, build_linear_correction
-from matcher.scoring.name_scorer import is_exact_match, is_vetoed
-from matcher.scoring.stages import build_name_scorer
+from matcher.scoring.name_scorer import NameScorer, is_exact_match, is_vetoed
 from retraining.datasets import DedupeDataset, LinkDataset
 
 # Chooses which variants of two names are the example, so that a fit does not depend on the previous fit.
@@ -30,6 +30,9 @@ _VARIANT_SELECTION_WEIGHTS = {
     **dict.fromkeys(["typo", "reordered", "alias", "former_name"], -0.5),
     **dict.fromkeys(["abbreviation", "ambiguous_legal_form", "transliterated"], -0.3),
 }
+
+# A link compares a candidate with "no match", so the non-matches that count most are those of a query with no match.
+_OUTRANKED_CANDIDATE_WEIGHT = 0.3
 
 
 class Examples(NamedTuple):
@@ -47,6 +50,11 @@ class Examples(NamedTuple):
     @property
     def is_link(self) -> bool:
         return bool(self.features[:, list(FEATURES).index("is_link")].any())
+
+
+def build_name_scorer(left: EncodedNames, right: EncodedNames, model: ListModel) -> NameScorer:
+    """Return a scorer of `left` against `right`, which is the same list or the reference."""
+    return NameScorer(left.arrays, right.arrays, left.lexicon.rules.legal_form_relations, model)
 
 
 def _build_examples(
@@ -101,27 +109,32 @@ def build_link_examples(dataset: LinkDataset) -> Examples:
     candidates = find_link_candidates(queries, reference, index_reference_names(reference, workers), workers)
     left, right = unpack_pairs(candidates.pairs)
     query_names, reference_names = queries.normalized.name_indices, reference.normalized.name_indices
-    counts = count_index_pairs(
-        query_names[pd.Index(dataset.queries.id).get_indexer(pd.Index(dataset.truth.query_id))],
-        reference_names[pd.Index(dataset.reference.id).get_indexer(pd.Index(dataset.truth.reference_id))],
-        (len(queries.names), len(reference.names)),
-    )
-    row_counts = np.maximum(np.bincount(query_names[query_names >= 0]), np.ravel(counts.sum(axis=1)))
-    labels = np.ravel(counts[left, right]) / row_counts[left]
-    return _build_examples(queries, reference, (left, right), labels, np.ones(len(left)))
+    matches = dataset.truth.merge(pd.DataFrame({"query_id": dataset.queries.id, "left": query_names}))
+    matches = matches.merge(pd.DataFrame({"reference_id": dataset.reference.id, "right": reference_names}))
+    matches = matches.drop_duplicates(["query_id", "right"])
+    shape = (len(queries.names), len(reference.names))
+    counts = count_index_pairs(matches.left.to_numpy(), matches.right.to_numpy(), shape)
+    labels = np.ravel(counts[left, right]) / np.bincount(query_names[query_names >= 0])[left]
+    is_outranked = (np.bincount(left, labels)[left] > 0.5) & (labels == 0)
+    weights = np.where(is_outranked, _OUTRANKED_CANDIDATE_WEIGHT, 1)
+    return _build_examples(queries, reference, (left, right), labels, weights)
 
 
-def build_isolated_pair_examples(pairs: pd.DataFrame) -> Examples:
-    """Encode each pair from `read_labeled_pairs` as a list of two names."""
-    parts = [build_pair_examples(pairs.iloc[[row]], is_link=False) for row in range(len(pairs))]
+def concatenate_examples(parts: Sequence[Examples]) -> Examples:
+    """Return the rows of all `parts`. Their name indices are no longer unique."""
     *arrays, token_strings = zip(*parts, strict=True)
     merged_strings = {token_hash: token for strings in token_strings for token_hash, token in strings.items()}
     return Examples._make([*map(np.concatenate, arrays), merged_strings])
 
 
-def build_pair_examples(pairs: pd.DataFrame, *, is_link: bool) -> Examples:
-    """Encode pairs from `read_labeled_pairs` as one list, or as queries and their reference."""
-    raw_names = [*pairs.right, *([] if is_link else pairs.left)]
+def build_isolated_pair_examples(pairs: pd.DataFrame) -> Examples:
+    """Encode each pair from `read_labeled_pairs` as a list of two names."""
+    return concatenate_examples([build_pair_examples(pairs.iloc[[row]], is_link=False) for row in range(len(pairs))])
+
+
+def build_pair_examples(pairs: pd.DataFrame, *, is_link: bool, other_names: Sequence[str] = ()) -> Examples:
+    """Encode pairs from `read_labeled_pairs` among `other_names`: as one list, or as queries and their reference."""
+    raw_names = [*pairs.right, *([] if is_link else pairs.left), *other_names]
     right = fit_transform_names(to_string_array(raw_names), Settings(), Workers())
     right_names = right.normalized.name_indices[: len(pairs)]
     if is_link:

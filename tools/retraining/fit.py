@@ -1,4 +1,4 @@
-"""Fit a `PairModel`: the boosted trees, then the gate, the token weights and the offset for `link`."""
+"""Fit a `PairModel`: the boosted trees, then the gate and the token weights."""
 
 from collections.abc import Sequence
 
@@ -98,21 +98,6 @@ def _fit_dataset_offset(examples: Examples, log_odds: Float64Array) -> float:
     return float(optimize.minimize_scalar(compute_loss, bounds=_OFFSET_BOUNDS).x)
 
 
-def _fit_link_offset(example_sets: Sequence[Examples], model: PairModel) -> float:
-    """Maximize the likelihood of a softmax over each query's candidates and "no match"."""
-    link_sets = [examples for examples in example_sets if examples.is_link]
-    log_odds = [model.predict_log_odds(examples.features, examples.unmatched_tokens) for examples in link_sets]
-
-    def compute_loss(offset: float) -> float:
-        loss = 0.0
-        for examples, scores in zip(link_sets, log_odds, strict=True):
-            log_normalizers = np.log1p(np.bincount(examples.left_names, np.exp(scores + offset)))
-            loss += examples.weights[0] * (log_normalizers.sum() - examples.labels @ (scores + offset))
-        return loss
-
-    return round(float(optimize.minimize_scalar(compute_loss, bounds=_OFFSET_BOUNDS).x), 2) if link_sets else 0.0
-
-
 def fit_model(example_sets: Sequence[Examples]) -> PairModel:
     """Fit a model, deterministically.
 
@@ -127,5 +112,4 @@ def fit_model(example_sets: Sequence[Examples]) -> PairModel:
         rows = np.flatnonzero(_predict_all(model.gate, examples.features) >= GATE_LOG_ODDS)
         residual_sets.append(_select_rows(examples, rows))
         offsets.append(log_odds[rows] + _fit_dataset_offset(residual_sets[-1], log_odds[rows]))
-    model = model._replace(corrections=(build_linear_correction(0, {}, fit_token_weights(residual_sets, offsets)),))
-    return model._replace(link_offset=_fit_link_offset(example_sets, model))
+    return model._replace(corrections=(build_linear_correction(0, {}, fit_token_weights(residual_sets, offsets)),))
