@@ -21,6 +21,7 @@ from matcher.names.features.pair_buffer import MATCH_LABELS
 from matcher.names.normalization.trace import describe_applied_rules
 from matcher.names.vocabulary.spelling_index import compute_string_measures
 from matcher.names.vocabulary.tfidf import compute_tfidf_vectors
+from matcher.names.vocabulary.token_attributes import PART_LABELS
 from matcher.names.vocabulary.weighting import SparseRows
 from matcher.options import ExplainOptions
 from matcher.runtime.arrays import IntArray
@@ -46,7 +47,7 @@ class Explanation:
     Attributes:
         is_match: Whether `dedupe` puts the two in one cluster.
         measures: String similarities of the raw names.
-        tokens: Each name's tokens, with their weights and how they were aligned.
+        tokens: Each name's tokens, with their roles, their weights and how they were aligned.
         rules: The normalization rules that applied.
         evidence: The terms of the log-odds (`adds`): a baseline, one per group of features that applies, and one per
             token with a learned weight; and one for the compared columns.
@@ -304,6 +305,7 @@ def _build_token_table(
     expansions = [" ".join(encoded.lexicon.vocabulary.tokens.take(terms).to_pylist()) for terms in token_terms]
     columns = {
         "token": strings,
+        "role": [PART_LABELS[part] for part in encoded.arrays.tokens["part"][token_ids]],
         "read_as": ["" if new == old else new for old, new in zip(strings, expansions, strict=True)],
         "weight": [float(np.linalg.norm([weight_of_term.get(term, 0.0) for term in terms])) for terms in token_terms],
         "match": [MATCH_LABELS[match_type] for match_type in match_types],

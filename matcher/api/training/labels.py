@@ -71,7 +71,8 @@ def resolve_training_decisions(
     decisions: DecisionTables, table: KeyedTable, rules: CompiledRules
 ) -> tuple[list[ResolvedDecision], list[str]]:
     """Return the decisions that refer to rows of `table`, and warnings. Unlike constraints, labels may conflict."""
-    parsed = parse_decisions(load_decision_tables(decisions), table, table)
+    lines = parse_decisions(load_decision_tables(decisions), table, table)
+    parsed = [line for line in lines if line.is_company_answer]
     resolver = RowResolver(table, parsed, rules)
     return resolve_decisions(parsed, resolver, resolver)
 
