@@ -27,7 +27,7 @@ from matcher.scoring.model import (
     build_linear_correction,
     load_builtin_model,
 )
-from matcher.scoring.stages import build_name_scorer
+from retraining.examples import build_name_scorer
 
 
 def get_log_frequency(token):
@@ -35,50 +35,38 @@ def get_log_frequency(token):
 
 
 FAMILY = ["Wexmoor Drayvik Glass", "Wexmoor Drayvik Plastics Kolbrin", "Wexmoor Drayvik Plastics", "Wexmoor Kolbrin"]
+BRANDS = [start + end for start in ("Wex", "Dray", "Kol", "Fen", "Orl") for end in ("moor", "vik", "brin", "stead")]
 # For each feature: a list of invented names, and the expected value for the first two.
 FEATURE_CASES = {
     "exact_match": (["Wexmoor Plastics Ltd", "WEXMOOR PLASTICS LIMITED"], 1),
     "same_tokens": (["Wexmoor Plastics Ltd", "Wexmoor Plastics"], 1),
-    "shared_idf": (["Wexmoor Plastics", "Wexmoor Plastics Recycling"], 0.4144),
-    "low_shared_idf": (["National Bank", "National Bank Pensions"], 0.0601),
     "unshared_idf_fraction": (["Wexmoor Plastics", "Wexmoor Glass"], 0.438),
-    "prefix_frequency": (["Wexmoor Plastics", "Wexmoor Glass", "Wexmoor Paper", "Wexmoor Steel"], 1.0986),
     "unique_first_token": (["Wexmoor Plastics", "Wexmoor"], 1),
     "unique_extension": (["Wexmoor Plastics", "Wexmoor Plastics Recycling"], 1),
-    "rare_token_shared": (["Wexmoor Plastics", "Wexmoor"], 1.3133),
     "fund_differs": (["Wexmoor Growth Fund", "Wexmoor Income Fund"], 1),
     "respaced": (["Wexmoor Plastics", "Wex Moor Plastics"], 1),
-    "respaced_short": (["Wexo", "Wex O"], 1),
     "regrouped_digits": (["Wexmoor 1 23", "Wexmoor 123"], 1),
     "plural": (["Wexmoor Bakery", "Wexmoor Bakeries"], 1),
-    "plural_name": (["Falcons Bakery", "Falcon Bakery"], 1),
     "abbreviation": (["Wexmoor Refrig", "Wexmoor Refrigerators"], 1),
     "abbreviation_is_word": (["Wexmoor Car", "Wexmoor Carpets"], 1.5),
     "abbreviated_name": (["Wexmr Plastics", "Wexmoor Plastics"], 1.75),
     "acronym": (["Wexmoor Plastic Pipe Works", "Wexmoor PPW"], 1),
-    "short_acronym": (["Wexmoor Drayvik Plastics", "WD Plastics"], 1),
     "initial": (["Jasper Wexmoor Plastics", "J Wexmoor Plastics"], 1),
     "typo": (["Wexmoor Plastics", "Wexmoar Plastics"], 1),
     "typo_in_name": (["Wexmoor Plastics", "Wexmoar Plastics"], 1),
     "typo_short_token": (["Wexon Plastics", "Wexan Plastics"], 1),
     "typo_more_edits": (["Wexmoorland Plastics", "Waxmoorlend Plastics"], 1),
-    "typo_first_letter": (["Wexmoor Plastics", "Vexmoor Plastics"], 1),
     "typo_two_real_words": (["Wexmoor Mining", "Wexmoor Dining"], 0.2),
-    "typo_unsupported": (["Wexmoor Ltd", "Wexmoar Ltd"], 1),
     "truncated": (["Wexmoor Drayvik Kolbrin Refrig", "Wexmoor Drayvik Kolbrin Refrigerators Depot"], 1),
-    "truncated_at_field_width": (["Wexmoor Drayvik Kolbrin Bakery", "Wexmoor Drayvik Kolbrin Bakery Equipment"], 1),
     "extra_tokens": (["Wexmoor Plastics", "Wexmoor Plastics Recycling"], 1),
-    "extra_count": (["Wexmoor", "Wexmoor Plastic Pipe Recycling"], 2),
-    "extra_idf": (["Wexmoor Plastics", "Wexmoor Plastics Drayvik"], 1.05),
+    "extra_count": (["Wexmoor", "Wexmoor Plastic Pipe Recycling"], 3),
+    "extra_idf": (["Wexmoor Plastics", "Wexmoor Plastics Drayvik"], 10.5),
     "extra_at_start": (["Wexmoor Plastics", "Drayvik Wexmoor Plastics"], 1),
     "extra_inside": (["Wexmoor Plastics", "Wexmoor Drayvik Plastics"], 1),
     "extra_after_separator": (["Wexmoor Plastics", "Wexmoor Plastics - Drayvik"], 1),
     "extra_in_full_names": (["Wexmoor Ltd", "Wexmoor Plastics Ltd"], 1),
     "extra_without_legal_form": (["Wexmoor", "Wexmoor Plastics Ltd"], 1),
-    "extra_with_one_shared": (["Wexmoor", "Wexmoor Plastics"], 1),
-    "extra_with_many_shared": (["Wexmoor Drayvik Plastic Pipe", "Wexmoor Drayvik Plastic Pipe Recycling"], 1),
     "substituted_tokens": (["Wexmoor Plastics", "Wexmoor Glass"], 1),
-    "substituted_idf": (["Wexmoor Plastics", "Wexmoor Glass"], 0.7687),
     "generic_extra": (["Wexmoor Plastics", "Wexmoor Plastics Group"], 1),
     "generic_swapped": (["Wexmoor Group", "Wexmoor Plastics"], 1),
     "affiliate_token": (["Wexmoor Plastics", "Wexmoor Plastics Finance"], 1),
@@ -87,7 +75,6 @@ FEATURE_CASES = {
     "cjk_character": (["青葉精密機械", "青葉精密化学"], 1),
     "function_word": (["Wexmoor Bank of Drayvik", "Wexmoor Bank Drayvik"], 1),
     "reordered": (["Wexmoor Drayvik Plastics", "Drayvik Wexmoor Plastics"], 1),
-    "reordered_short": (["Wexmoor Drayvik", "Drayvik Wexmoor"], 1),
     "reordered_across_of": (["University of Wexmoor", "Wexmoor University"], 1),
     "reordered_at_comma": (["Wexmoor, Jasper", "Jasper Wexmoor"], 1),
     "numbers_conflict": (["Wexmoor Fund II", "Wexmoor Fund III"], 1),
@@ -102,14 +89,12 @@ FEATURE_CASES = {
     "compatible_forms": (["Wexmoor Plastics Inc", "Wexmoor Plastics Corp"], 1),
     "different_form_types": (["Wexmoor Plastics Inc", "Wexmoor Plastics LP"], 1),
     "different_jurisdiction_forms": (["Wexmoor Plastics Inc", "Wexmoor Plastics GmbH"], 1),
-    "forms_differ_weak_name": (["Wexmoor Inc", "Wexmoor GmbH"], 0.5781),
     "ambiguous_legal_form": (["PT Wexmoor Plastics", "Wexmoor Plastics"], 1),
     "misplaced_legal_form": (["GmbH Wexmoor", "Wexmoor"], 1),
     "alias": (["Drayvik Ltd dba Wexmoor Plastics", "Wexmoor Plastics"], 1),
     "former_name": (["Drayvik Ltd fka Wexmoor Plastics", "Wexmoor Plastics"], 1),
     "both_aliases": (["Drayvik Ltd dba Wexmoor Plastics", "Kolbrin Inc dba Wexmoor Plastics"], 1),
     "acronym_alias": (["Wexmoor Plastic Pipe Works (WPPW)", "Western Pulp Paper Wholesale (WPPW)"], 1),
-    "encoding_loss": (["Wexm�ller Plastics", "Wexmuller Plastics"], 1),
     "equal_idf_sum": (["Wexmoor Glass", "Wexmoor Plastics"], math.log(50_003 / 2)),
     "equal_list_count": (FAMILY, 3),
     "min_unequal_count": (["Wexmoor Glass", "Wexmoar Glass Drayvik"], 1),
@@ -158,7 +143,55 @@ FEATURE_CASES = {
     "shared_frequency": (["Bakery Bank Wexmoor", "Bakery Bank"], get_log_frequency("bakery")),
     "first_token_frequency": (["Bakery Wexmoor", "Bank Wexmoor"], get_log_frequency("bakery")),
     "transliterated": (["Вексмор Пластик", "Veksmor Plastik"], 1),
+    "rarest_shared_idf": (["Wexmoor Bank Glass", "Wexmoor Bank"], math.log(50_003 / 2)),
+    "longest_run_idf": (["Wexmoor Drayvik Glass Kolbrin", "Wexmoor Drayvik Kolbrin"], 2 * math.log(50_003 / 2)),
+    "run_count": (["Wexmoor Drayvik Glass Kolbrin", "Wexmoor Drayvik Kolbrin"], 2),
+    "remainder_stem_length": (["Wexmoor Plastering", "Wexmoor Plastics"], 5),
+    "typo_length": (["Вексмор Пластик", "Вексмар Пластик"], 7),
+    "typo_position": (["Wexmoor Plastics", "Wexmoar Plastics"], 5 / 7),
+    "typo_length_difference": (["Вексмоор Пластик", "Вексмор Пластик"], 1),
+    "translated": (["Stichting Wexmoor Glass", "Fundação Wexmoor Glass"], 1),
+    "acronym_length": (["Вексмор Пластик Холдинг Драйвик", "ВПХ Драйвик"], 3),
+    "extra_list_percent": (["Wexmoor Council", "Wexmoor", "Drayvik Council", "Kolbrin Council"], 100 * 3 // 24),
+    "rarest_substituted_idf": (["Wexmoor Drayvik", "Wexmoor Kolbrin"], 10.5),
+    "unshared_idf_excess": (["Wexmoor Drayvik", "Wexmoor"], 10.5 - math.log(50_003 / 2)),
+    "leading_extra_count": (["Friends of Wexmoor Hospital", "Wexmoor Hospital"], 2),
+    "leading_phrase": (["Friends of Wexmoor Hospital", "Wexmoor Hospital"], 1),
+    "other_body": (["Freundeskreis Wexmoor Museum", "Wexmoor Museum"], 1),
+    "person_against_company": (["Margaret Ellis", "Margaret Ltd"], 1),
+    "person_count": (["Margaret Ellis", "Margaret Kowalski"], 2),
+    "description_count": (["Dental Clinic", "Wexmoor Dental Clinic"], 1),
+    "place_conflict": (["Bochum Plastics Works", "Bremen Plastics Works"], 1),
+    "personal_name_conflict": (["Kowalski Plastics", "Hernandez Plastics"], 1),
+    "distinctive_conflict": (["Wexmoor Plastics", "Drayvik Plastics"], 1),
+    "type_conflict": (["Wexmoor School", "Wexmoor Library"], 1),
+    "activity_conflict": (["Wexmoor Plumbing", "Wexmoor Catering"], 1),
+    "distinctive_extra": (["Wexmoor Drayvik", "Wexmoor"], 1),
+    "type_extra": (["Wexmoor School", "Wexmoor"], 1),
+    "activity_extra": (["Wexmoor Plumbing", "Wexmoor"], 1),
+    "place_extra": (["Wexmoor Bochum Plastics", "Wexmoor Plastics"], 1),
+    "personal_name_extra": (["Wexmoor Kowalski Plastics", "Wexmoor Plastics"], 1),
+    "first_identifying_unmatched": (["School of Wexmoor", "School of Drayvik"], 2),
+    "min_distinctive_coverage": (["Wexmoor Drayvik Plumbing", "Wexmoor"], 1 / (1 + 10.5 / math.log(50_003 / 2))),
+    "max_distinctive_coverage": (["Wexmoor Drayvik", "Wexmoor Plumbing"], 1),
+    "shared_distinctive": (["Wexmoor Drayvik School", "Wexmoor Drayvik School Kolbrin"], 2),
+    "shared_types": (["Wexmoor School", "Drayvik School"], 1),
+    "shared_places": (["Bochum Plumbing", "Bochum Catering"], 1),
+    "shared_personal_names": (["Margaret Kowalski Plumbing", "Margaret Kowalski Catering"], 2),
+    "inexact_identifying": (["Wexmoor Plumbing", "Wexmoar Plumbng"], 1),
+    "inexact_proper_nouns": (["Johnson Plumbing", "Johnston Plumbing"], 2),
+    "inexact_place": (["Bochum Plumbing", "Bochom Plumbing"], 1),
+    "shortened_identifying": (["Wexmoor Plumbing", "Wexmoorland Plumbing"], 1),
+    "typo_common_words": (["Wexmoor Mining", "Wexmoor Dining"], 2),
+    "removed_conflict": (["Wexmoor Market #12", "Wexmoor Market #31"], 1),
+    "removed_extra": (["Wexmoor Market #12", "Wexmoor Market"], 1),
+    "removed_number": (["Wexmoor Market #12", "Wexmoor Market"], 1),
+    "removed_place": (["Wexmoor Market - Dallas", "Wexmoor Market"], 1),
+    "removed_site_word": (["Wexmoor Market Store 12", "Wexmoor Market"], 1),
+    "removed_other_word": (["Wexmoor Market, 14 Drayvik Road", "Wexmoor Market"], 1),
+    "removed_affix": ([f"{prefix}{brand} Glass" for brand in BRANDS for prefix in ("", "Zqpay ")], 1),
 }
+LINK_FEATURES = ("is_link", "query_extra_idf", "reference_extra_idf", "query_length_excess")
 
 
 def build_scorer(raw_names):
@@ -177,7 +210,7 @@ def compute_features(raw_names, feature):
     return dict(zip(FEATURES, scorer.score_with_features(names[:1], names[1:2]).features[0], strict=True))
 
 
-@pytest.mark.parametrize("feature", [name for name in FEATURES if name != "is_link"])
+@pytest.mark.parametrize("feature", [name for name in FEATURES if name not in LINK_FEATURES])
 def test_feature_has_expected_value(feature):
     raw_names, expected = FEATURE_CASES[feature]
     assert expected != 0
@@ -220,6 +253,8 @@ def test_link_counts_the_query_as_dedupe_does():
     link_features = dict(zip(FEATURES, scored.features[0], strict=True))
     dedupe_features = compute_features(raw_names, "is_link")
     assert (link_features["is_link"], dedupe_features["is_link"]) == (1, 0)
+    assert link_features["query_length_excess"] == len("Glass") - len("Plastics")
+    assert link_features["query_extra_idf"] + link_features["reference_extra_idf"] == link_features["extra_idf"]
     counts = [name for name in FEATURES if name.endswith("_count")]
     assert [link_features[name] for name in counts] == [dedupe_features[name] for name in counts]
 

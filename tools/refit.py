@@ -7,6 +7,7 @@ DATA is a directory of labeled datasets; see matcher/training/datasets.py. Run i
 
 import argparse
 import gzip
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -49,7 +50,7 @@ from retraining.examples import (
     build_pair_examples,
     concatenate_examples,
 )
-from retraining.fit import fit_model
+from retraining.fit import fit_sampled_model, sample_uniformly, select_informative_examples
 from retraining.location_weights import (
     build_labeled_records,
     fit_location_weights,
@@ -121,7 +122,7 @@ def measure_links(rows: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
 def measure_dataset(dataset: Dataset, model: PairModel, thresholds: list[float]) -> pd.DataFrame:
     """Return a row of measures for each threshold."""
     if isinstance(dataset, LinkDataset):
-        links = matcher.Reference(dataset.reference, "name", ref_id="id", model=model).score(dataset.queries, "name")
+        links = matcher.Reference(dataset.reference, "name", id="id", model=model).score(dataset.queries, "name")
         rows = [measure_links(links.link(threshold), dataset.truth) for threshold in thresholds]
     else:
         matches = matcher.Matches(dataset.records, "name", model=model)
@@ -294,14 +295,19 @@ def main(arguments: list[str] | None = None) -> None:
     examples = build_weighted_examples([*trained, *load_knowledge_datasets(args.data, args.exclude_countries)])
     sources = sorted({get_source(data.name) for data in trained})
     examples |= build_invented_examples(read_labeled_pairs(args.pairs), trained)
-    full_model = fit_model(list(examples.values()))
+    samples = select_informative_examples(list(examples.values())), sample_uniformly(list(examples.values()))
+
+    def fit_without(fold: list[str]) -> PairModel:
+        is_kept = [get_source(name) not in fold for name in examples]
+        return fit_sampled_model(*(list(itertools.compress(example_sets, is_kept)) for example_sets in samples))
+
+    full_model = fit_without([])
     if args.write:
         (ROOT / "rules" / MODEL_FILE).write_text(format_model(full_model), "utf-8")
     fold_count = len(sources) if args.folds is None else args.folds
     held_out_models = {}
     for fold in (sources[index::fold_count] for index in range(fold_count)):
-        model = fit_model([value for name, value in examples.items() if get_source(name) not in fold])
-        held_out_models.update(dict.fromkeys(fold, model))
+        held_out_models.update(dict.fromkeys(fold, fit_without(fold)))
     if args.held_out:
         args.held_out.mkdir(parents=True, exist_ok=True)
         for source, model in held_out_models.items():

@@ -5,7 +5,7 @@ import gc
 import numpy as np
 
 from matcher.api.matches import dedupe
-from matcher.names.features.pair_buffer import VARIANT_DTYPE, NameArrays
+from matcher.names.features.pair_buffer import PACKED_VARIANT_DTYPE, NameArrays
 from matcher.names.vocabulary.token_attributes import TOKEN_DTYPE
 from matcher.scoring.list_prior import build_dedupe_model
 from matcher.scoring.model import load_builtin_model
@@ -16,7 +16,7 @@ def compile_later_stages() -> None:
     # One name without variants: the kernels run, and compare nothing.
     names = NameArrays(
         offsets=np.zeros(2, np.int64),
-        variants=np.empty(0, VARIANT_DTYPE),
+        variants=np.empty(0, PACKED_VARIANT_DTYPE),
         token_ids=np.empty(0, np.int32),
         tokens=np.empty(0, TOKEN_DTYPE),
         text=np.empty(0, np.uint8),

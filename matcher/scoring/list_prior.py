@@ -12,19 +12,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.names.features.definitions import FEATURE_GROUPS, FEATURES, build_feature_mask
+from matcher.names.features.definitions import FEATURE_DTYPE, FEATURE_GROUPS, FEATURES, build_feature_mask
 from matcher.runtime.arrays import Float32Array, Float64Array, FloatArray, Int64Array, IntArray
 from matcher.scoring.model import PairModel
 
 _NEAR_MISS_LOG_ODDS = (-2.0, 0.0)
 _CLEAR_MATCH_LOG_ODDS = (2.0, 20.0)  # exact matches score more, and say nothing about noise
-_SMOOTHING_COUNTS = np.array([22.0, 8.0])  # near-misses and clear matches; they set a short list's offset
-_LEGAL_FORM_SMOOTHING_COUNT = 100
+_SMOOTHING_COUNTS = np.array([22.0, 8.0])  # near-misses and clear matches; they give a short list an offset near 0
+_LEGAL_FORM_SMOOTHING_COUNT = 100  # a legal form with fewer pairs mostly takes the list's ratio
+# The line and its limits approximate the best offsets of the held-out ledgers and of a register.
 _INTERCEPT = 1.3
 _SLOPE = 1.3
 _MIN_OFFSET = -2.2
 _MAX_OFFSET = 1.2
-_SAME_TOKENS_COLUMN = list(FEATURES).index("same_tokens")
+
+# Lower bounds on the log-odds in `link`. The trees read counts from the reference, so without a bound, unrelated
+# reference rows could remove a match whose words are the same.
+_SAME_WORDS_LOG_ODDS = 2.0
+_REORDERED_WORDS_LOG_ODDS = 1.5
+_ACRONYM_LOG_ODDS = -1.4  # reaches review if up to four entities have the acronym
+_MIN_ACRONYM_LENGTH = 3
+
 _IS_FORM_OR_ALIAS_DIFFERENCE = build_feature_mask(
     [
         name
@@ -33,6 +41,33 @@ _IS_FORM_OR_ALIAS_DIFFERENCE = build_feature_mask(
         if feature.is_reason
     ]
 )
+_IS_OTHER_DIFFERENCE = build_feature_mask(
+    [name for name, feature in FEATURES.items() if feature.is_reason]
+) & ~build_feature_mask(["one_legal_form", "reordered", "acronym", "person_against_company"])
+
+
+def _compute_link_floors(features: Float32Array) -> Float64Array:
+    """Return each row's lowest log-odds in `link`, or minus infinity."""
+    floors = np.full(len(features), -np.inf)
+    all_columns = features.reshape(-1).view(FEATURE_DTYPE)
+    rows = np.flatnonzero((all_columns["match_count"] > 0) & (all_columns["max_unmatched_count"] == 0))
+    rows = rows[~features[rows][:, _IS_OTHER_DIFFERENCE].any(axis=1)]
+    columns = all_columns[rows]
+    has_no_form = columns["one_legal_form"] + columns["same_legal_form"] == 0
+    proper_noun_count = columns["shared_distinctive"] + columns["shared_personal_names"] + columns["shared_places"]
+    # "Dozu Ali" is "Ali Dozu", but "Texas First Bank" need not be "First Texas Bank".
+    is_order_free = (proper_noun_count == columns["match_count"]) | (columns["reordered_at_comma"] > 0)
+    is_query_acronym = (columns["min_token_count"] == 1) & (columns["query_length_excess"] < 0)
+    floors[rows] = np.select(
+        [
+            columns["same_tokens"] > 0,
+            (columns["acronym"] == 0) & has_no_form & is_order_free,
+            is_query_acronym & (columns["acronym_length"] >= _MIN_ACRONYM_LENGTH),
+        ],
+        [_SAME_WORDS_LOG_ODDS, _REORDERED_WORDS_LOG_ODDS, _ACRONYM_LOG_ODDS],
+        -np.inf,
+    )
+    return floors
 
 
 class ListModel(NamedTuple):
@@ -48,13 +83,15 @@ class ListModel(NamedTuple):
     is_link: bool
     offsets: Float64Array
 
-    def compute_offsets(self, strata: IntArray, features: Float32Array) -> Float64Array:
-        """Return each row's offset.
+    def compute_offsets(self, strata: IntArray, features: Float32Array, log_odds: Float64Array) -> Float64Array:
+        """Return what to add to the pair model's `log_odds` of each row.
 
         A register has few pairs that differ only in spacing or a tag, so a negative offset does not apply to them.
         """
         offsets: Float64Array = self.offsets[np.where(strata < len(self.offsets), strata, 0)]
-        rows = np.flatnonzero(features[:, _SAME_TOKENS_COLUMN])
+        if self.is_link:
+            return np.maximum(offsets, _compute_link_floors(features) - log_odds)
+        rows = np.flatnonzero(features[:, list(FEATURES).index("same_tokens")])
         rows = rows[~features[rows][:, _IS_FORM_OR_ALIAS_DIFFERENCE].any(axis=1)]
         offsets[rows] = np.maximum(offsets[rows], 0)
         return offsets

@@ -203,15 +203,18 @@ class PairModel(NamedTuple):
         return terms
 
 
-def _encode_trees(trees: TreeEnsemble) -> dict[str, Any]:
+def encode_trees(trees: TreeEnsemble) -> dict[str, Any]:
+    """Return `trees` as JSON values."""
     nodes = zlib.compress(trees.nodes.astype(NODE_DTYPE.newbyteorder("<")).tobytes(), level=9)
     return {"roots": trees.roots.tolist(), "depths": trees.depths.tolist(), "nodes": base64.b64encode(nodes).decode()}
 
 
-def _decode_trees(encoded: dict[str, Any], columns: list[int]) -> TreeEnsemble:
+def decode_trees(encoded: dict[str, Any], columns: list[int] | None = None) -> TreeEnsemble:
+    """Reverse `encode_trees`. `columns` maps each stored feature index to the current one."""
     data = zlib.decompress(base64.b64decode(encoded["nodes"]))
     nodes = np.frombuffer(data, NODE_DTYPE.newbyteorder("<")).astype(NODE_DTYPE)
-    nodes["feature"] = np.take(columns, nodes["feature"])
+    if columns is not None:
+        nodes["feature"] = np.take(columns, nodes["feature"])
     return TreeEnsemble(nodes, np.array(encoded["roots"], np.int32), np.array(encoded["depths"], np.int32))
 
 
@@ -226,8 +229,8 @@ def format_model(model: PairModel) -> str:
             token: round(weight, 2)
             for token, weight in zip(correction.tokens, correction.token_weights.tolist(), strict=True)
         },
-        "gate": _encode_trees(model.gate),
-        "trees": _encode_trees(model.trees),
+        "gate": encode_trees(model.gate),
+        "trees": encode_trees(model.trees),
     }
     return json.dumps(content, indent=0, ensure_ascii=False) + "\n"
 
@@ -243,8 +246,8 @@ def parse_model(text: str) -> PairModel:
         raise ValueError(f"The model file has version {content['version']}; expected {_FORMAT_VERSION}.")
     columns = [list(FEATURES).index(name) for name in content["features"]]
     return PairModel(
-        gate=_decode_trees(content["gate"], columns),
-        trees=_decode_trees(content["trees"], columns),
+        gate=decode_trees(content["gate"], columns),
+        trees=decode_trees(content["trees"], columns),
         corrections=(build_linear_correction(0, {}, content["token_weights"]),),
         link_offset=content["link_offset"],
     )

@@ -122,7 +122,9 @@ class NameScorer(NamedTuple):
     def compute_contributions(self, scored: BestVariantPairs) -> Contributions:
         """Return terms that sum to each pair's log-odds. The baseline includes the list's offset."""
         terms = self.model.pair_model.compute_contributions(scored.features, scored.unmatched_tokens)
-        terms.baseline[:] += self.model.compute_offsets(self._compute_strata(scored.variant_pairs), scored.features)
+        log_odds = terms.baseline + terms.features.sum(axis=1) + terms.tokens.sum(axis=1)
+        strata = self._compute_strata(scored.variant_pairs)
+        terms.baseline[:] += self.model.compute_offsets(strata, scored.features, log_odds)
         terms.features[:, OVERRIDE_COLUMNS] += scored.features[:, OVERRIDE_COLUMNS] * OVERRIDE_VALUES
         return terms
 
@@ -153,7 +155,8 @@ class NameScorer(NamedTuple):
             screen=screen,
         ):
             model_log_odds = self.model.pair_model.predict_log_odds(chunk.features, chunk.unmatched_tokens)
-            model_log_odds += self.model.compute_offsets(self._compute_strata(chunk.variant_pairs), chunk.features)
+            strata = self._compute_strata(chunk.variant_pairs)
+            model_log_odds += self.model.compute_offsets(strata, chunk.features, model_log_odds)
             best_rows = np.empty(len(chunk.offsets) - 1, np.int64)
             _select_best_rows(chunk, model_log_odds, log_odds[start:], best_rows)
             yield start, chunk, best_rows

@@ -71,6 +71,7 @@ FEATURE_GROUPS = {
             "prefix_fraction": Feature("the common prefix, as a fraction of the shorter name", sign=1),
             "suffix_fraction": Feature("the common suffix, as a fraction of the shorter name", sign=1),
             "length_difference": Feature("the difference in length"),
+            "query_length_excess": Feature("how much longer the query is than the reference name"),
             "remainder_similarity": Feature("the indel similarity of the unmatched tokens", sign=1),
             "remainder_containment": Feature(
                 "the fraction of the shorter unmatched text that is in the longer", sign=1
@@ -166,12 +167,15 @@ FEATURE_GROUPS = {
         "the roles of the words",
         {
             "other_body": Feature("an unshared word makes another body", sign=-1, is_reason=True),
+            "person_against_company": Feature("one name is a person's and one a company's", is_reason=True),
             "place_conflict": Feature("the places differ", sign=-1, is_reason=True),
             "personal_name_conflict": Feature("the personal names differ", sign=-1, is_reason=True),
             "distinctive_conflict": Feature("the distinctive parts differ", sign=-1, is_reason=True),
             "type_conflict": Feature("the types of organization differ", sign=-1, is_reason=True),
             "activity_conflict": Feature("the activities differ", sign=-1, is_reason=True),
             "leading_phrase": Feature("one name starts with a phrase such as 'Friends of'"),
+            "description_count": Feature("how many of the two names only describe an activity or a place"),
+            "person_count": Feature("how many of the two names are persons'"),
             "distinctive_extra": Feature("a distinctive word is unshared"),
             "type_extra": Feature("a type of organization is unshared"),
             "activity_extra": Feature("an activity is unshared"),
@@ -208,6 +212,18 @@ FEATURE_GROUPS = {
             "series_letter": Feature("a series letter is in one name only", sign=-1, is_reason=True),
             "code_extra": Feature("an account code is in one name only", is_reason=True),
             "letter_extra": Feature("a single letter is in one name only", sign=-1, is_reason=True),
+        },
+    ),
+    "removed_text": FeatureGroup(
+        "text that normalization removed",
+        {
+            "removed_conflict": Feature("the names lost different sites, numbers or affixes", is_reason=True),
+            "removed_extra": Feature("one name lost a site, a number or an affix", is_reason=True),
+            "removed_number": Feature("the removed text has a number"),
+            "removed_place": Feature("the removed text has a place"),
+            "removed_site_word": Feature("the removed text has a word such as 'Store'"),
+            "removed_other_word": Feature("the removed text has another word"),
+            "removed_affix": Feature("the removed text is an affix that was learned from the list"),
         },
     ),
     "regions": FeatureGroup(

@@ -81,16 +81,19 @@ PAIR_DTYPE = np.dtype(
 )
 
 # One struct per variant, so that scoring a pair touches few cache lines.
-VARIANT_DTYPE = np.dtype(
+PACKED_VARIANT_DTYPE = np.dtype(
     [
         ("letters_hash", "i8"),
         ("text_offset", "i8"),  # into NameArrays.text
         ("token_offset", "i8"),  # into NameArrays.token_ids
+        ("removed_hash", "i4"),
+        ("removed_kinds", "i2"),
         ("token_count", "i2"),
         ("flags", "i2"),
         ("legal_form", "i2"),
         ("region", "i2"),
         ("head_token_count", "i2"),
+        ("is_description", "?"),
         ("prefix_counts", "u1", (MAX_PREFIX_LENGTH,)),
     ],
     align=True,
@@ -101,7 +104,7 @@ class NameArrays(NamedTuple):
     """The variants and tokens of a list of names."""
 
     offsets: Int64Array  # name i has variants[offsets[i]:offsets[i + 1]], its main variant first
-    variants: StructArray  # VARIANT_DTYPE
+    variants: StructArray  # PACKED_VARIANT_DTYPE
     token_ids: Int32Array  # indices into `tokens`
     tokens: StructArray  # TOKEN_DTYPE
     text: UInt8Array  # UTF-8, with one space between a variant's tokens
@@ -115,14 +118,17 @@ def build_name_arrays(tokenized: TokenizedNames, prefix_counts: UInt8Array, work
         "letters_hash": names.variants["letters_hash"],
         "text_offset": utf8.offsets,
         "token_offset": tokenized.tokens.offsets,
+        "removed_hash": names.variants["removed_hash"],
+        "removed_kinds": names.variants["removed_kinds"],
         "token_count": np.minimum(tokenized.token_counts, MAX_VARIANT_TOKENS),
         "flags": names.variants["flags"],
         "legal_form": tokenized.legal_forms,
         "region": names.variants["region"],
         "head_token_count": names.variants["head_token_count"],
+        "is_description": names.variants["is_description"],
         "prefix_counts": prefix_counts,
     }
-    variants = np.empty(len(tokenized.token_counts), VARIANT_DTYPE)
+    variants = np.empty(len(tokenized.token_counts), PACKED_VARIANT_DTYPE)
 
     def fill_chunk(start: int, stop: int) -> None:
         for field, values in columns.items():

@@ -12,14 +12,22 @@ from matcher.names.features.token_features import (
     add_unmatched_token_features,
 )
 from matcher.names.normalization.flags import (
+    REMOVED_AFFIX,
+    REMOVED_LOCATION,
+    REMOVED_NUMBER,
+    REMOVED_OTHER_WORD,
+    REMOVED_SITE_WORD,
     VARIANT_ACRONYM,
     VARIANT_ALIAS,
     VARIANT_AMBIGUOUS_LEGAL_FORM,
+    VARIANT_CARDINAL_WORD,
     VARIANT_FILLS_FIELD,
     VARIANT_FORMER_NAME,
     VARIANT_HAS_COMMA,
     VARIANT_LOST_CHARACTERS,
     VARIANT_MISPLACED_LEGAL_FORM,
+    VARIANT_ORDINAL,
+    VARIANT_PERSON,
     VARIANT_TRANSLITERATED,
 )
 from matcher.names.normalization.rule_compiler import (
@@ -35,6 +43,7 @@ from matcher.runtime.jit import kernel_helper
 
 _ANY_ALIAS = VARIANT_ALIAS | VARIANT_FORMER_NAME | VARIANT_ACRONYM
 _INEXACT_VARIANT = _ANY_ALIAS | VARIANT_TRANSLITERATED | VARIANT_AMBIGUOUS_LEGAL_FORM | VARIANT_MISPLACED_LEGAL_FORM
+_NUMERAL_KINDS = VARIANT_ORDINAL | VARIANT_CARDINAL_WORD
 _MAX_UNIQUE_FIRST_TOKEN_COUNT = 3
 _EPSILON = 1e-9
 
@@ -57,6 +66,22 @@ def _add_variant_features(left: Struct, right: Struct, form_relation: int, featu
     features.acronym_alias = flags & VARIANT_ACRONYM != 0
     features.both_aliases = left.flags & _ANY_ALIAS != 0 and right.flags & _ANY_ALIAS != 0
     features.transliterated = flags & VARIANT_TRANSLITERATED != 0
+    features.description_count = int(left.is_description) + int(right.is_description)
+    features.person_count = (left.flags & VARIANT_PERSON != 0) + (right.flags & VARIANT_PERSON != 0)
+    features.person_against_company = features.person_count == 1 and form_relation == ONE_LEGAL_FORM
+    # "First" and "One" have one token, and are two numbers.
+    features.numbers_conflict = (left.flags ^ right.flags) & _NUMERAL_KINDS == _NUMERAL_KINDS and (
+        0 < left.flags & _NUMERAL_KINDS < _NUMERAL_KINDS
+    )
+    if left.removed_hash != right.removed_hash:
+        kinds = left.removed_kinds | right.removed_kinds
+        features.removed_conflict = left.removed_hash != 0 and right.removed_hash != 0
+        features.removed_extra = not features.removed_conflict
+        features.removed_number = kinds & REMOVED_NUMBER != 0
+        features.removed_place = kinds & REMOVED_LOCATION != 0
+        features.removed_site_word = kinds & REMOVED_SITE_WORD != 0
+        features.removed_other_word = kinds & REMOVED_OTHER_WORD != 0
+        features.removed_affix = kinds & REMOVED_AFFIX != 0
 
 
 @kernel_helper
@@ -114,13 +139,15 @@ def compute_pair_features(
     stop = middle + right.token_count
     flags = left.flags | right.flags
     query_count = 1 if is_link else 0  # a reference's counts do not include the query
+    _add_variant_features(left, right, form_relation, features)
     features.exact_match = (
         has_identical_tokens
         and not flags & _INEXACT_VARIANT
         and left.legal_form == right.legal_form
         and left.region == right.region
+        and left.removed_hash == right.removed_hash
+        and not features.numbers_conflict
     )
-    _add_variant_features(left, right, form_relation, features)
     has_lost_characters = flags & VARIANT_LOST_CHARACTERS != 0
     shared_idf, match_count, prefix_length = add_matched_token_features(
         pair, middle, stop, has_lost_characters, features
@@ -161,6 +188,7 @@ def compute_pair_features(
     add_remainder_features(pair, middle, stop, features)
     add_role_features(pair, middle, stop, features)
     if is_link:
+        features.query_length_excess = 2 * pair.tokens[middle - 1].stop - pair.tokens[stop - 1].stop
         features.query_extra_idf = left_totals.idf
         features.reference_extra_idf = right_totals.idf
     if features.reordered:
