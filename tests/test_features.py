@@ -76,7 +76,7 @@ FEATURE_CASES = {
     "function_word": (["Wexmoor Bank of Drayvik", "Wexmoor Bank Drayvik"], 1),
     "reordered": (["Wexmoor Drayvik Plastics", "Drayvik Wexmoor Plastics"], 1),
     "reordered_across_of": (["University of Wexmoor", "Wexmoor University"], 1),
-    "reordered_at_comma": (["Wexmoor, Jasper", "Jasper Wexmoor"], 1),
+    "reordered_at_comma": (["Wexmoor, Bank of", "Bank of Wexmoor"], 1),
     "numbers_conflict": (["Wexmoor Fund II", "Wexmoor Fund III"], 1),
     "number_extra": (["Wexmoor Fund", "Wexmoor Fund II"], 1),
     "code_extra": (["Wexmoor Plastics", "480213 Wexmoor Plastics"], 1),
