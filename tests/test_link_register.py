@@ -332,7 +332,8 @@ def test_an_agreeing_alias_never_lowers_a_match(large_register):
 
     acronyms = queries.assign(name=names.str[2].to_numpy(), aka=names.str[1].to_numpy())
     result = matcher.link(acronyms, large_register, ref_id="id", compare="aka:name")
-    assert (result.ref_id == queries.id)[result.match_status == "match"].all() and result.ref_id.notna().any()
+    is_match = result.match_status == "match"
+    assert (result.ref_id == queries.id)[is_match].all() and is_match.mean() > 0.9
 
 
 # Rejected candidates.

@@ -49,7 +49,6 @@ _AMBIGUOUS_MARGIN = 2 * _MIN_MATCH_MARGIN
 _MUST_LINK_LOG_ODDS = 2 * CERTAIN_LOG_ODDS  # replaces infinity, so that the odds are finite
 _LOSER_MARGIN = 6.0  # log-odds below the winner of a tie; against 20 losers, it still has a probability of 0.95
 _MIN_FIELD_ADVANTAGE = 0.9  # log-odds by which the compared columns must favor another spelling; any agreement does
-_CONFIRMING_ALIAS_WEIGHT = 2.0  # the weight of an agreeing `name` field
 MAX_REVIEW_CANDIDATES = 3  # that a review lists for one query
 
 
@@ -194,19 +193,21 @@ def prefer_equal_names(
 
 
 def confirm_by_aliases(candidates: LinkCandidates, alias_gains: FloatArray, entities: Entities) -> LinkCandidates:
-    """If a query's aliases support an entity that it matches without them, let them only add a fixed weight to it.
+    """If a query's aliases support an entity that it matches without them, let them only add to that entity.
 
     Otherwise an acronym that ten entities share would make nine of them compete with the one that the name matches.
     `alias_gains` is the part of each candidate's log-odds that comes from the query's aliases.
     """
     queries, reference_rows, log_odds = candidates
     own_log_odds = log_odds - alias_gains
-    pairs = pack_pairs(queries, entities.entity_of_row[reference_rows])
-    is_supported = np.isin(pairs, pairs[(alias_gains > 0) & (log_odds > 0)])
-    query_count = int(queries.max(initial=0)) + 1
-    best_log_odds = _compute_group_maxima(queries[is_supported], own_log_odds[is_supported], query_count)[queries]
-    is_confirmed = np.isin(pairs, pairs[is_supported & (own_log_odds > best_log_odds - _MIN_MATCH_MARGIN)])
-    log_odds = np.where(best_log_odds > 0, own_log_odds + np.float32(_CONFIRMING_ALIAS_WEIGHT) * is_confirmed, log_odds)
+    pair_codes = factorize_keys(pack_pairs(queries, entities.entity_of_row[reference_rows])).codes
+    entity_log_odds, support = (
+        _compute_group_maxima(pair_codes, values, len(queries))[pair_codes]
+        for values in (own_log_odds, log_odds * (alias_gains > 0))
+    )
+    best_log_odds = _compute_group_maxima(queries, entity_log_odds * (support > 0), int(queries.max()) + 1)[queries]
+    weights = np.clip(support, 0, _LOSER_MARGIN) * (entity_log_odds > best_log_odds - _MIN_MATCH_MARGIN)
+    log_odds = np.where(best_log_odds > 0, own_log_odds + weights, log_odds)
     return candidates._replace(log_odds=log_odds).select_entries(log_odds >= MIN_LOG_ODDS)
 
 
