@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import matcher
-from matcher.cli.app.command import app
 from matcher.cli.messages import (
     DECISIONS_PREFIX,
     PARENTS_PREFIX,
@@ -99,11 +98,8 @@ def _write_review(command_io: "CommandIO", scored: "matcher.Matches | Links") ->
 def commands() -> None:
     """Find the same company in messy lists.
 
-    A FILE is CSV, TSV, JSON, a workbook, Parquet or a list with one name per line; - is standard input.
+    A FILE is CSV, TSV, a workbook, Parquet or a list with one name per line; - is standard input.
     """
-
-
-commands.add_command(app)
 
 
 @commands.command()
