@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import matcher
 from matcher.report import cluster_data, row_data
-from matcher.report.render import build_histogram
+from matcher.report.row_data import build_histogram
 from matcher.scoring.scale import SCORE_SCALE
 
 NAMES = ["Tessel Freight Ltd", "TESSEL FREIGHT LIMITED", "Tessel Frieght", "Orvane <Dairy> AB", "Kélp Co", ""]
@@ -30,8 +30,7 @@ def decode_column(table, key):
 
 
 def list_cluster_ids(data):
-    clusters = data["clusters"]
-    return [clusters["ids"][clusters["clusterOfMember"][member]] for member in data["tables"][0]["memberOfRow"]]
+    return [data["clusters"]["ids"][cluster] for cluster in data["clusters"]["ofRow"]]
 
 
 @settings(derandomize=True, deadline=None, max_examples=20)
@@ -47,7 +46,10 @@ def test_every_row_is_embedded_in_its_cluster(names):
     assert sorted(actual) == sorted(zip(result["id"], result["name"], result["cluster_id"], strict=True))
     sizes = result["cluster_id"].value_counts()
     assert (data["counts"]["rowCount"], data["counts"]["clusterCount"]) == (len(names), len(sizes))
-    assert [data["clusters"]["sizes"][index] for index in data["clusters"]["largest"]] == sizes[sizes > 1].tolist()
+    clusters = data["clusters"]
+    assert clusters["sizes"] == sizes[clusters["ids"]].tolist()
+    representative_names = [decode_column(table, "name")[row] for row in clusters["representatives"]]
+    assert representative_names == result.groupby("cluster_id")["canonical_name"].first()[clusters["ids"]].tolist()
 
 
 def test_histogram_bins_include_their_lower_edge_and_split_at_the_threshold():
@@ -97,5 +99,21 @@ def test_link_candidates_equal_the_top_ranks(vendors, register):
     actual = pd.Series([reference_ids[row] for row in data["candidates"]["rows"]]).groupby(owners).agg(list)
     expected = links.link(top=4).dropna(subset="match_rank").groupby("vendor_id")["ref_company_id"].agg(list)
     assert actual.to_dict() == expected.to_dict()
-    assert query_ids[: len(data["questions"])] == links.review()["left_id"].drop_duplicates().tolist()
+    question_ids = [query_ids[question["row"]] for question in data["questions"]]
+    assert question_ids == links.review()["left_id"].drop_duplicates().tolist()
     assert data["candidates"]["statuses"] == links.link().set_index("vendor_id")["match_status"][query_ids].tolist()
+
+
+def test_a_limited_page_has_the_largest_group_whole(monkeypatch):
+    monkeypatch.setattr(row_data, "MAX_ROWS", 2)
+    names = ["Orvane Dairy AB", "Tessel Freight Ltd", "Quillon Forge Inc"]
+    parents = pd.DataFrame({"name": names[1:], "parent": "Bramble Holdings"})
+    matches = matcher.Matches(pd.DataFrame({"name": names, "paid": [50, 40, 30]}), amount="paid", parents=parents)
+    data = extract_data(matches.report())
+    assert (decode_column(data["tables"][0], "name"), data["amounts"]["total"]) == (names[1:], 120)
+
+
+def test_other_reference_columns_are_embedded_only_for_namesakes():
+    reference = pd.DataFrame({"id": ["1", "2", "3"], "name": [NAMES[0], NAMES[0], NAMES[4]], "town": list("ABC")})
+    data = extract_data(matcher.Reference(reference, "name", id="id").score([NAMES[0]]).report())
+    assert data["register"]["namesakeColumns"] == [{"label": "town", "values": ["A", "B", ""]}]

@@ -1,27 +1,11 @@
-"""Render a dedupe run or a link run as one self-contained HTML page."""
+"""The page on which a person reviews and corrects a run: as one HTML file, or served by `matcher app`.
 
-from collections.abc import Callable
+Python turns a run into JSON (`cluster_data`, `link_data`), and `render` embeds it with the scripts in `assets`. The
+scripts draw the page from that data, and record each click as lines of a decisions file. A Remove of "Acme Inc" from a
+cluster that also has "Acme Ltd" becomes the line `no,unscored,,Removed in the report.,Acme Inc,Acme Ltd`.
+"""
 
-from matcher.errors import Diagnostic
-from matcher.names.vocabulary.synonyms import build_synonym_table
-from matcher.report.cluster_data import build_dedupe_data
-from matcher.report.link_data import build_link_data
-from matcher.report.render import render_page
-from matcher.resolution.dedupe import DedupeRun
-from matcher.resolution.link import LinkRun
-from matcher.resolution.totals import convert_totals
+from matcher.report.render import build_page_data, render_app_page, render_report
+from matcher.report.row_data import Scope
 
-__all__ = ["build_dedupe_data", "build_link_data", "render_page", "render_report"]
-
-
-def render_report(run: DedupeRun | LinkRun, threshold: float, title: str, format_note: Callable[[str], str]) -> str:
-    """Return an HTML document that works offline. `format_note` is applied to each note and warning."""
-    if isinstance(run, LinkRun):
-        data = build_link_data(run, threshold)
-    else:
-        lexicon = run.scored.table.names.lexicon
-        synonyms = build_synonym_table(lexicon.vocabulary, lexicon.rules.affixes).to_pandas()
-        totals = None if run.amounts is None else convert_totals(run.get_totals(run.get_clusters(threshold)))
-        data = build_dedupe_data(run, threshold, synonyms, totals, run.amounts and run.amounts.column_name)
-    notes = [format_note(note) for note in (*run.notes, *run.warnings) if not isinstance(note, Diagnostic)]
-    return render_page(data, title, notes)
+__all__ = ["Scope", "build_page_data", "render_app_page", "render_report"]

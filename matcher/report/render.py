@@ -5,80 +5,94 @@ import gzip
 import hashlib
 import html
 import json
+import time
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import resources
 from string import Template
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from matcher.errors import Diagnostic
 from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.spreadsheet import escape_formulas
 from matcher.names.normalization.unicode import fold_strings
-from matcher.runtime.arrays import IntArray, to_string_array
-from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_threshold
+from matcher.report.cluster_data import build_dedupe_data
+from matcher.report.link_data import build_link_data
+from matcher.report.row_data import Scope
+from matcher.resolution.dedupe import DedupeRun
+from matcher.resolution.link import LinkRun
+from matcher.runtime.arrays import to_string_array
 
 MAX_UNCOMPRESSED_BYTES = 500_000
-_COMPRESSION_LEVEL = 5
-_BIN_COUNT = 50
+_COMPRESSION_LEVEL = 5  # higher levels are several times slower, for a few percent
 _LATIN_CODE_POINTS = range(0xC0, 0x2B0)
 _SCRIPTS = (
     "utils",
     "table",
     "decisions",
-    "constraints",
+    "partition",
     "review",
     "cluster_card",
+    "suppliers",
     "dedupe",
     "link",
     "overview",
-    "main",
 )
 
 
-def render_page(data: dict[str, Any], title: str, notes: Sequence[str]) -> str:
-    """Render a report.
+def render_report(run: DedupeRun | LinkRun, threshold: float, title: str, format_note: Callable[[str], str]) -> str:
+    """Return an HTML document that works offline.
 
     Args:
-        data: The output of `build_dedupe_data` or `build_link_data`.
         title: The page title. The browser stores unsaved decisions under it.
-        notes: Messages about the run.
-
-    Returns:
-        An HTML document that works offline.
+        format_note: Applied to each note and warning.
     """
+    data = build_page_data(run, threshold, title, format_note, Scope.FILE)
+    # The time tells the page that a later run has read the downloaded decisions, even if none of them is left.
+    data["createdAt"] = 0 if run.options.decisions is None else time.time()
+    data["formulaValues"] = _find_formula_values(data)
+    return _fill_template(data["title"], _serialize_data(data), (*_SCRIPTS, "main"), "'none'")
+
+
+def render_app_page() -> str:
+    """Return the same document with no run. It requests its data from the server that sent it."""
+    return _fill_template("matcher", "null", (*_SCRIPTS, "app", "setup", "main"), "'self'")
+
+
+def build_page_data(
+    run: DedupeRun | LinkRun, threshold: float, title: str, format_note: Callable[[str], str], scope: Scope
+) -> dict[str, Any]:
+    """Return the JSON-serializable data that the scripts call `run`."""
+    if isinstance(run, LinkRun):
+        data = build_link_data(run, threshold, scope)
+    else:
+        data = build_dedupe_data(run, threshold, scope)
+    notes = [format_note(note) for note in (*run.notes, *run.warnings) if not isinstance(note, Diagnostic)]
     title, *notes = to_strings(pd.Series([title, *notes], dtype=object)).to_pylist()
-    run = data | {
+    return data | {
         "title": title,
         "notes": notes,
+        "decisionCounts": run.decisions.counts,
         "letterFolds": _build_letter_folds(),
-        "formulaValues": _find_formula_values(data),
     }
+
+
+def _fill_template(title: str, serialized_data: str, script_names: Sequence[str], connect_source: str) -> str:
     style = _read_asset("page.css")
-    script = "\n".join(['"use strict";', *(_read_asset(f"{name}.js") for name in _SCRIPTS)])
+    script = "\n".join(['"use strict";', *(_read_asset(f"{name}.js") for name in script_names)])
     return Template(_read_asset("page.html")).substitute(
         title=html.escape(title),
         style=style,
         style_hash=_compute_csp_hash(style),
         script=script,
         script_hash=_compute_csp_hash(script),
-        run=_serialize_data(run),
+        connect_source=connect_source,
+        run=serialized_data,
     )
-
-
-def build_histogram(scores: IntArray, threshold: float) -> dict[str, Any]:
-    """Count the fixed-point `scores` in each bin, separately below and at or above `threshold`."""
-    bins = np.minimum(scores.astype(np.int64) * _BIN_COUNT // SCORE_SCALE, _BIN_COUNT - 1)
-    is_match = scores >= to_fixed_point_threshold(threshold)
-    return {
-        "threshold": float(threshold),
-        "below": np.bincount(bins[~is_match], minlength=_BIN_COUNT).tolist(),
-        "above": np.bincount(bins[is_match], minlength=_BIN_COUNT).tolist(),
-    }
 
 
 def _build_letter_folds() -> dict[str, str]:
@@ -93,7 +107,8 @@ def _find_formula_values(data: dict[str, Any]) -> list[str]:
     """Return the values that a saved decisions file must escape, by the same rule as every CSV output."""
     values = [value for table in data["tables"] for column in table["columns"] for value in column["values"]]
     values += [question["reason"] for question in data["questions"]]
-    for line in data["appliedDecisions"]:
+    for line in data["decisions"]:
+        values += [line["reason"], line["time"]]
         values += [value for side in ("left", "right") if line[side] for value in line[side]["values"].values()]
     strings = pa.chunked_array([to_string_array(values)])
     escaped, _ = escape_formulas(strings)

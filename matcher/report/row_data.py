@@ -1,6 +1,7 @@
-"""The input rows that a page embeds, and the run's decisions in terms of those rows."""
+"""What the pages of both jobs have: the embedded input rows, the decisions in terms of those rows, and a histogram."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from matcher.io.tables.row_keys import KeyedTable, build_side_column_names, hash_columns
-from matcher.resolution.decisions.parser import HEADER_ROW_INDEX, RowReference
+from matcher.resolution.decisions.parser import HEADER_ROW_INDEX, Decision, RowReference
 from matcher.resolution.decisions.row_resolver import ResolvedDecision
-from matcher.runtime.arrays import Int64Array, IntArray, to_numpy
+from matcher.runtime.arrays import IntArray, to_numpy
+from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_threshold
 
 MAX_ROWS = 200_000
 MAX_BYTES = 50_000_000  # of values in one table, before compression
+_BIN_COUNT = 50
+
+
+class Scope(Enum):
+    """How much of a run the page data has."""
+
+    FILE = auto()  # the rows that fit in MAX_ROWS and MAX_BYTES
+    APP = auto()  # every row
+    UPDATE = auto()  # of APP, only what the decisions and the threshold can change
 
 
 class PageTable:
@@ -36,23 +47,24 @@ class PageTable:
         self._row_count = len(table)
         self._name_column = table.name_column
 
-    def hash_values(self) -> Int64Array:
-        """Return hashes that are equal for rows that only an id distinguishes."""
-        return hash_columns((self._values[name] for name in (self._name_column, *self.value_keys)), self._row_count)
+    def select_rows(self, scope: Scope, get_priority_rows: Callable[[], IntArray]) -> IntArray:
+        """Return the rows to embed, in input order. If not all fit, those of `get_priority_rows()` are kept first."""
+        rows = np.arange(self._row_count)
+        if scope is not Scope.FILE:
+            return rows
+        row_bytes = np.sum([to_numpy(pc.binary_length(values)) for values in self._values.values()], axis=0)
+        if len(rows) > MAX_ROWS or row_bytes.sum() > MAX_BYTES:
+            rows = pd.unique(np.append(get_priority_rows(), rows))[:MAX_ROWS]
+        return np.sort(rows[np.cumsum(row_bytes[rows]) <= MAX_BYTES])
 
-    def limit_rows(self, rows: IntArray) -> IntArray:
-        """Return as many of the first `rows` as fit in a page."""
-        rows = rows[:MAX_ROWS]
-        row_bytes = sum(to_numpy(pc.binary_length(values))[rows] for values in self._values.values())
-        return rows[np.cumsum(row_bytes) <= MAX_BYTES]
-
-    def encode_rows(self, rows: IntArray, member_of_row: IntArray) -> dict[str, Any]:
+    def encode_rows(self, rows: IntArray) -> dict[str, Any]:
         columns = [
-            {"key": key, "label": str(name), "isSource": name == self.source_column}
-            | _encode_column(self._values[name].take(rows))
+            {"key": key, "isSource": name == self.source_column} | encode_column(name, self._values[name].take(rows))
             for name, key in self._keys
         ]
-        return {"columns": columns, "memberOfRow": member_of_row.tolist()}
+        # A spelling is the rows that only an id distinguishes.
+        values = (self._values[name].take(rows) for name in (self._name_column, *self.value_keys))
+        return {"columns": columns, "spellingOfRow": pd.factorize(hash_columns(values, len(rows)))[0].tolist()}
 
     def encode_reference(self, reference: RowReference, embedded_rows: IntArray) -> dict[str, Any]:
         values = {"name": reference.name, "id": reference.id}
@@ -62,11 +74,6 @@ class PageTable:
         # A reference that omits a column must be saved as a manual one, in which a blank matches any value.
         is_manual = not reference.id and (reference.is_manual or len(reference.values) < len(self.value_keys))
         return {"values": values, "rows": embedded_rows[embedded_rows >= 0].tolist(), "isManual": is_manual}
-
-
-def factorize_in_order(keys: IntArray) -> IntArray:
-    codes: IntArray = pd.factorize(keys)[0]
-    return codes
 
 
 def invert_selection(rows: IntArray, row_count: int) -> IntArray:
@@ -84,6 +91,16 @@ def encode_decisions(
     is_partitioned: bool,
 ) -> list[dict[str, Any]]:
     """Encode the run's decisions. `embedded_indices` maps each side's input rows to the page's rows."""
+    reasons_by_table: dict[int, list[str]] = {}
+
+    def read_reason(decision: Decision) -> str:
+        column_index = decision.table.find_column_index("reason")
+        if column_index is None or decision.row_index == HEADER_ROW_INDEX:
+            return "Earlier round."
+        if id(decision.table) not in reasons_by_table:
+            reasons_by_table[id(decision.table)] = decision.table.read_values(column_index).to_pylist()
+        return reasons_by_table[id(decision.table)][decision.row_index]
+
     lines = []
     for decision, *side_rows in decisions:
         if decision.row_index == HEADER_ROW_INDEX and not all(map(len, side_rows)):
@@ -97,12 +114,32 @@ def encode_decisions(
                 (decision.left, decision.right), tables, embedded_indices, side_rows, strict=True
             )
         )
-        lines.append({"isMatch": decision.is_match, "left": left, "right": right})
+        lines.append(
+            {
+                "answer": "withdrawn" if decision.is_withdrawn else "yes" if decision.is_match else "no",
+                "left": left,
+                "right": right,
+                "isGroup": decision.is_group,
+                "time": decision.action,
+                "reason": read_reason(decision),
+                "rowIndex": decision.row_index,
+            }
+        )
     return lines
 
 
-def _encode_column(values: pa.Array) -> dict[str, Any]:
+def encode_column(column_name: Hashable, values: pa.Array) -> dict[str, Any]:
     encoded = values.dictionary_encode()
-    if len(encoded.dictionary) == len(values):
-        return {"values": values.to_pylist()}
-    return {"values": encoded.dictionary.to_pylist(), "codes": to_numpy(encoded.indices).tolist()}
+    column = {"label": str(column_name), "values": encoded.dictionary.to_pylist()}
+    return column if len(encoded.dictionary) == len(values) else column | {"codes": to_numpy(encoded.indices).tolist()}
+
+
+def build_histogram(scores: IntArray, threshold: float) -> dict[str, Any]:
+    """Count the fixed-point `scores` in each bin, separately below and at or above `threshold`."""
+    bins = np.minimum(scores.astype(np.int64) * _BIN_COUNT // SCORE_SCALE, _BIN_COUNT - 1)
+    is_match = scores >= to_fixed_point_threshold(threshold)
+    return {
+        "threshold": float(threshold),
+        "below": np.bincount(bins[~is_match], minlength=_BIN_COUNT).tolist(),
+        "above": np.bincount(bins[is_match], minlength=_BIN_COUNT).tolist(),
+    }

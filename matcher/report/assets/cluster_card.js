@@ -1,164 +1,168 @@
-// A cluster with its rows, and the actions that correct it.
+// A cluster with its rows, and the controls that correct it.
 
-const VISIBLE_MEMBERS = 6;
+const VISIBLE_SPELLINGS = 6;
 const VISIBLE_IDS = 6;
 
 class ClusterCards {
-  selectedMembers = new Set();
-  visibleCounts = new Map();
-  mergeSource = null;
+  selectedRows = new Set(); // the first row of each checked spelling
 
   constructor(view) {
     this.view = view;
     this.table = view.table;
-    getElement("cancel-merge").addEventListener("click", () => this.setMergeSource(null));
-    document.addEventListener("keydown", (event) => {
-      if (event.key === "Escape" && !getElement("search").value && this.mergeSource !== null) this.setMergeSource(null);
-    }, true);
   }
 
-  /** Redraw every card, and return the keyboard focus to the control that had it. */
-  redrawCards() {
-    for (const card of document.querySelectorAll("article.cluster")) {
-      const controlId = card.contains(document.activeElement) && document.activeElement.dataset.control;
-      const replacement = this.drawCard(...card.drawArguments);
-      card.replaceWith(replacement);
-      if (controlId) (replacement.querySelector(`[data-control="${controlId}"]:enabled`) ?? replacement).focus();
-    }
-  }
-
-  setMergeSource(cluster) {
-    this.mergeSource = cluster;
-    getElement("merging").hidden = cluster === null;
-    if (cluster !== null) getElement("merge-source").textContent = truncateText(this.view.getClusterName(cluster));
-    this.redrawCards();
-  }
-
-  /** Members that have one of `firstRows` are listed first, and then those with the lowest scores. */
+  /** Spellings that have one of `firstRows` are listed first, and then those with the lowest scores. */
   drawCard(cluster, firstRows = []) {
     const { view, table } = this;
-    const name = view.getClusterName(cluster);
-    const firstMembers = new Set(firstRows.map((row) => table.memberOfRow[row]));
-    const members = view.membersByCluster[cluster].toSorted((left, right) => firstMembers.has(right) - firstMembers.has(left));
-    const list = createElement("div", "members");
+    const { partition } = view;
+    const rows = view.getRows(cluster);
+    const name = partition.getName(cluster);
+    const firstRowSet = new Set(firstRows);
+    const getSortKey = (equalRows) => (run.clusters.scoreOfRow[equalRows[0]] ?? 1) - equalRows.some((row) => firstRowSet.has(row));
+    const spellings = table.groupBySpelling(rows).sort((left, right) => getSortKey(left) - getSortKey(right));
     const nameWords = [extractWords(name)];
-    appendPaged(list, members, 50, (member) => this.drawMember(cluster, member, nameWords, firstRows), {
-      initialCount: this.visibleCounts.get(cluster) ?? VISIBLE_MEMBERS,
-      onExpand: (count) => this.visibleCounts.set(cluster, count),
-    });
-    const { sizes, ids, totals } = run.clusters;
-    const details = [totals && formatAmount(totals[cluster]), formatCount(sizes[cluster], "row")].filter(Boolean);
-    const omittedCount = sizes[cluster] - view.getClusterRows(cluster).length;
-    const card = createElement(
+    const cardKey = partition.getRepresentative(cluster);
+    const items = drawPaged(`card-${cardKey}`, spellings, VISIBLE_SPELLINGS, (equalRows) =>
+      this.drawSpelling(equalRows, spellings.length, nameWords, firstRowSet),
+    );
+    const omittedCount = partition.getSize(cluster) - rows.length;
+    const state = partition.isChanged(cluster) ? createBadge("new", "changed") : createElement("code", "", run.clusters.ids[cluster]);
+    return createElement(
       "article",
       "panel cluster",
-      createElement(
-        "div",
-        "spread",
+      createHeading(
         createElement("h3", "", highlightDifferences(name, [])),
-        createElement("span", "hint", `${details.join(" · ")} · `, createElement("code", "", ids[cluster])),
+        run.amounts && createElement("b", "score", formatAmount(partition.getTotal(cluster))),
       ),
-      list,
+      createElement("p", "hint", `${formatCount(partition.getSize(cluster), "row")} · `, state, this.describeGroup(cluster)),
+      partition.unsettledClusters.has(cluster) && createElement("p", "hint warning", "The next run regroups these rows by your decisions."),
+      createElement("div", "members", ...items),
       omittedCount > 0 && createHint(`${formatCount(omittedCount, "more row")} of this cluster are only in the result file.`),
-      this.drawActions(cluster),
+      this.drawActions(cluster, spellings, cardKey),
     );
-    card.tabIndex = -1;
-    card.drawArguments = [cluster, firstRows];
-    return card;
   }
 
-  drawMember(cluster, member, nameWords, firstRows) {
+  describeGroup(cluster) {
+    const { partition } = this.view;
+    if (!run.groups || !this.view.listGroupMates(cluster).length) return null;
+    const score = partition.movedGroups.has(cluster) ? null : run.groups.scores[cluster];
+    const name = createElement("bdi", "", truncateText(partition.getGroupName(partition.getGroup(cluster))));
+    return createElement("span", "", " · group ", name, score < 1 && score !== null && ` (score ${formatScore(score)})`);
+  }
+
+  drawSpelling(rows, spellingCount, nameWords, firstRows) {
     const { view, table } = this;
-    const rows = table.rowsByMember[member];
-    const name = table.getName(rows[0]);
-    const isRemoved = view.constraints.splitMembers.has(member);
-    const canSplit = !isRemoved && view.listRemainingMembers(cluster).length > 1 && Boolean(view.referToMember(member));
-    const checkbox = Object.assign(createElement("input", ""), { type: "checkbox", checked: this.selectedMembers.has(member) });
-    checkbox.dataset.control = `select-${member}`;
+    const [row] = rows;
+    const name = table.getName(row);
+    const canSplit = spellingCount > 1 && Boolean(name || table.getId(row));
+    const checkbox = Object.assign(createElement("input", ""), { type: "checkbox", checked: this.selectedRows.has(row) });
+    checkbox.dataset.control = `select-${row}`;
     checkbox.addEventListener("change", () => {
-      this.selectedMembers[checkbox.checked ? "add" : "delete"](member);
-      this.redrawCards();
+      this.selectedRows[checkbox.checked ? "add" : "delete"](row);
+      drawReport();
     });
-    const removeButton = this.createControl(`remove-${member}`, "Remove", () => this.splitMembers(cluster, [member]));
+    const removeButton = createControl(`remove-${row}`, "Remove", () => view.splitRows(rows));
     removeButton.setAttribute("aria-label", `Remove ${truncateText(name)}`);
     const label = createElement(
       "label",
       "",
-      canSplit && checkbox,
+      canSplit && spellingCount > 2 && checkbox,
       highlightDifferences(name, nameWords),
       rows.length > 1 && createElement("span", "hint", ` ×${formatNumber(rows.length)}`),
-      rows.some((row) => view.newRows.has(row)) && createBadge("new", "new"),
-      isRemoved && createBadge("no", "removed"),
+      rows.some((other) => view.newRows.has(other)) && createBadge("new", "new"),
     );
-    const score = createElement("span", "score", formatScore(run.clusters.memberScores[member]));
-    const details = createElement("div", "details", this.drawIds(rows, isRemoved, firstRows), table.drawValues(rows[0]));
-    return createElement("div", isRemoved ? "member removed" : "member", label, score, canSplit ? removeButton : createElement("span", ""), details);
+    const score = spellingCount > 1 && !view.partition.isChanged(view.getCluster(row)) && formatScore(run.clusters.scoreOfRow[row]);
+    const details = [this.drawIds(rows, firstRows), table.drawValues(row), score && createElement("span", "hint", `score ${score}`)];
+    return createElement(
+      "div",
+      "member",
+      label,
+      createElement("span", "score", run.amounts && spellingCount > 1 && formatAmount(sumAmounts(rows))),
+      canSplit ? removeButton : createElement("span", ""),
+      createElement("div", "details", ...details),
+    );
   }
 
   /** Only an id distinguishes equal rows, so only a row with an id can be removed by itself. */
-  drawIds(rows, isMemberRemoved, firstRows) {
+  drawIds(rows, firstRows) {
     const { view, table } = this;
     if (!table.idColumn) return null;
-    const { ejectedRows } = view.constraints;
-    const canRemove = !isMemberRemoved && rows.filter((row) => !ejectedRows.has(row)).length > 1;
-    const list = createElement("div", "values");
-    const firstRowSet = new Set(firstRows);
-    const sortedRows = rows.toSorted((left, right) => firstRowSet.has(right) - firstRowSet.has(left));
-    appendPaged(list, sortedRows, 50, (row) => {
-      const id = table.getId(row);
-      const button = this.createControl(`row-${row}`, "×", () => view.ejectRow(row));
-      button.title = `Remove row ${id}`;
+    const sortedRows = rows.toSorted((left, right) => firstRows.has(right) - firstRows.has(left));
+    const items = drawPaged(`ids-${rows[0]}`, sortedRows, VISIBLE_IDS, (row) => {
+      const button = createControl(`row-${row}`, "×", () => view.splitRows([row], true));
+      button.title = `Remove row ${table.getId(row)}`;
       button.setAttribute("aria-label", button.title);
-      const isEjected = ejectedRows.has(row);
-      const code = createElement("code", "", truncateText(id));
-      return createElement("span", "row-id", isEjected ? createElement("s", "", code) : code, id && canRemove && !isEjected && button);
-    }, { initialCount: VISIBLE_IDS });
-    return list;
+      return createElement("span", "row-id", table.drawId(row), rows.length > 1 && button);
+    });
+    return createElement("div", "values", ...items);
   }
 
-  drawActions(cluster) {
+  /** `row` identifies the cluster in later drawings, in which its index may differ. */
+  drawActions(cluster, spellings, row) {
     const { view } = this;
-    const members = view.listRemainingMembers(cluster);
-    if (!view.referToMember(members[0])) return null;
-    const selected = members.filter((member) => this.selectedMembers.has(member));
-    const isConfirmed = members.length > 1 && view.isConfirmed(members);
-    const confirmButton = this.createControl("confirm", "Confirm", () => view.confirmMembers(members));
-    const splitButton = this.createControl("split", "Split off selected", () => this.splitMembers(cluster, selected));
-    splitButton.disabled = !selected.length || selected.length === members.length;
-    const joinedNames = view.listJoinedClusters(cluster).slice(1).map((other) => view.getClusterName(other));
+    if (!this.table.getName(row) && !this.table.getId(row)) return null;
+    if (picker.request) return createElement("div", "actions", picker.drawButton(row));
+    const selected = spellings.filter(([first]) => this.selectedRows.has(first));
+    const splitButton = createControl(`split-${row}`, "Split off selected", () => {
+      for (const [first] of selected) this.selectedRows.delete(first);
+      view.splitRows(selected.flat());
+    });
+    splitButton.disabled = !selected.length || selected.length === spellings.length;
+    const isConfirmed = view.partition.constraints.isConfirmed(spellings.map(([first]) => first));
+    const startMerge = () =>
+      picker.start({
+        prompt: `Find the company to merge with “${truncateText(view.partition.getName(cluster))}”.`,
+        label: "Merge here",
+        canPick: (target) => view.getCluster(target) !== view.getCluster(row),
+        submit: (target) => view.mergeClusters(view.getCluster(row), view.getCluster(target)),
+      });
+    const [groupMate] = run.groups ? view.listGroupMates(cluster) : [];
+    function moveOut() {
+      view.suppliers.keepOpen(cluster, groupMate);
+      view.moveToGroup(cluster, null);
+    }
     return createElement(
       "div",
       "actions",
-      members.length > 1 && (isConfirmed ? createBadge("yes", "confirmed") : confirmButton),
-      members.length > 2 && splitButton,
-      this.drawMergeButton(cluster),
-      joinedNames.length > 0 && createBadge("yes", truncateText(`merges with ${joinedNames.join("; ")}`)),
+      spellings.length > 1 && (isConfirmed ? createBadge("yes", "confirmed") : createControl(`confirm-${row}`, "Confirm", () => view.confirmCluster(cluster))),
+      spellings.length > 2 && splitButton,
+      createControl(`merge-${row}`, "Merge with…", startMerge),
+      groupMate !== undefined && createControl(`leave-${row}`, "Move out of group", moveOut),
     );
   }
+}
 
-  drawMergeButton(cluster) {
-    const source = this.mergeSource;
-    if (source === null) return this.createControl("merge", "Merge with…", () => this.setMergeSource(cluster));
-    if (source === cluster) return this.createControl("merge", "Cancel merge", () => this.setMergeSource(null));
-    const button = this.createControl("merge", "Merge here", () => this.view.mergeClusters(source, cluster) && this.setMergeSource(null));
+/** A control that has the focus can still be scrolled out of view, and must then do nothing. */
+function createControl(controlId, label, action) {
+  return createButton("small", label, ({ currentTarget }) => {
+    const { top, bottom } = currentTarget.getBoundingClientRect();
+    if (bottom > 0 && top < innerHeight) action();
+    else currentTarget.scrollIntoView({ block: "center" });
+  }, controlId);
+}
+
+/** The mode in which the user searches for the second cluster of a merge, or for a company to add to a group. */
+const picker = {
+  request: null, // { prompt, label, canPick(row), submit(row) }
+
+  start(request) {
+    this.request = request;
+    drawReport();
+    getElement("search").focus();
+    getElement("search").select();
+  },
+
+  stop() {
+    const onStop = this.request?.onStop;
+    this.request = null;
+    onStop?.();
+    drawReport();
+  },
+
+  drawButton(row) {
+    if (!this.request.canPick(row)) return null;
+    const button = createControl(`pick-${row}`, this.request.label, () => this.request.submit(row) && this.stop());
     button.classList.add("primary");
     return button;
-  }
-
-  splitMembers(cluster, members) {
-    if (!this.view.splitMembers(cluster, members)) return;
-    for (const member of members) this.selectedMembers.delete(member);
-    this.redrawCards();
-  }
-
-  /** A control that has the focus can still be scrolled out of view, and must then do nothing. */
-  createControl(controlId, label, action) {
-    const button = createButton("small", label, () => {
-      const { top, bottom } = button.getBoundingClientRect();
-      if (bottom > 0 && top < innerHeight) action();
-      else button.scrollIntoView({ block: "center" });
-    });
-    button.dataset.control = controlId;
-    return button;
-  }
-}
+  },
+};

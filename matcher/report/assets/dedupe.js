@@ -1,164 +1,198 @@
-// The questions and cluster actions of a dedupe run, as decision lines.
+// The questions and corrections of a dedupe run, as decision lines.
 
 const VISIBLE_CLUSTERS = 4;
+const MAX_LISTED_CLUSTERS = 100;
 
 class DedupeView {
-  constructor() {
+  /** `Log` is a subclass of DecisionLog. */
+  constructor(Log) {
     this.table = new RowTable(run.tables[0]);
-    this.newRows = new Set(run.newRows);
-    this.sharedMembers = new Set(run.clusters.sharedMembers);
-    this.membersByCluster = [];
-    run.clusters.clusterOfMember.forEach((cluster, member) => (this.membersByCluster[cluster] ??= []).push(member));
-    this.questions = run.questions.map((question) => {
-      const references = [question.left, question.right].map(this.table.referToRow);
-      return { ...question, references, key: createLine(true, ...references).key };
-    });
-    this.questionsByKey = new Map(this.questions.map((question) => [question.key, question]));
-    this.log = new DecisionLog(this.table, this.table, (lines) => this.buildConstraints(lines).conflict);
+    this.log = new Log([this.table], (lines) => new Constraints(this, lines).conflict);
     this.cards = new ClusterCards(this);
-    this.updateConstraints();
-    this.log.listeners.push(() => {
-      this.updateConstraints();
-      this.cards.redrawCards();
+    this.suppliers = new SupplierChart(this);
+  }
+
+  /** With `isReset`, rank the listed clusters again. Otherwise they stay in order, so that a corrected card does not move. */
+  loadRun(isReset) {
+    this.newRows = new Set(run.newRows);
+    this.rowsByRunCluster = run.clusters.ids.map(() => []);
+    run.clusters.ofRow.forEach((cluster, row) => this.rowsByRunCluster[cluster].push(row));
+    if (!isReset) return;
+    const { sizes, totals } = run.clusters;
+    const getMinScore = (rows) => rows.reduce((score, row) => Math.min(score, run.clusters.scoreOfRow[row] ?? 1), 1);
+    const minScores = this.rowsByRunCluster.map(getMinScore);
+    const listRows = (isListed, keys) =>
+      [...sizes.keys()].filter(isListed).sort((left, right) => keys[left] - keys[right]).slice(0, MAX_LISTED_CLUSTERS).map((cluster) => this.rowsByRunCluster[cluster]);
+    this.listedRows = {
+      largest: listRows((cluster) => totals || sizes[cluster] > 1, (totals ?? sizes).map((weight) => -weight)),
+      weakest: listRows((cluster) => minScores[cluster] < 1, minScores),
+    };
+  }
+
+  applyLines() {
+    if (this.partition?.lines !== this.log.lines) this.partition = new Partition(this);
+  }
+
+  getCluster = (row) => this.partition.clusterOfRow[row];
+  getRows = (cluster) => this.partition.rowsByCluster[cluster];
+  hasRowIn = (reference, cluster) => reference?.rows.some((row) => this.getCluster(row) === cluster);
+
+  /** Refer to `rows` of a cluster, its representative first. */
+  referToRows(rows) {
+    const representative = this.partition.getRepresentative(this.getCluster(rows[0]));
+    return this.table.referToRows(rows).sort((left, right) => right.rows.includes(representative) - left.rows.includes(representative) || right.rows.length - left.rows.length);
+  }
+
+  referToCluster = (cluster) => this.referToRows(this.getRows(cluster))[0];
+  buildMustLinks = ([first, ...others], details) => others.map((other) => createLine("yes", first, other, details));
+
+  // Corrections. Each returns whether it was recorded.
+
+  confirmCluster = (cluster) => submitAction(this.buildMustLinks(this.referToRows(this.getRows(cluster)), { kind: "confirm" }));
+
+  /** A merge replaces the lines of a Remove or Split between its two clusters, and then confirms both to keep them whole. */
+  mergeClusters(source, target) {
+    const isBetween = ({ left, right }) => [source, target].every((cluster) => this.hasRowIn(left, cluster) || this.hasRowIn(right, cluster));
+    const replacedLines = this.log.listLines().filter((line) => isSplitLine(line) && line.right && isBetween(line));
+    // A spelling may have rows in a third cluster, for which its line still holds.
+    const referToOthers = ({ rows }) => this.table.referToRows(rows.filter((row) => ![source, target].includes(this.getCluster(row))));
+    const keptLines = replacedLines.flatMap(({ left, right, kind, time }) => [
+      ...referToOthers(left).map((other) => createLine("no", other, right, { kind, time })),
+      ...referToOthers(right).map((other) => createLine("no", left, other, { kind, time })),
+    ]);
+    const references = [source, target].map((cluster) => this.referToRows(this.getRows(cluster)));
+    const [first, second] = references.map((side) => side.shift());
+    const mustLinks = this.buildMustLinks([first, second, ...(replacedLines.length ? references.flat() : [])], { kind: "merge" });
+    return submitAction([...mustLinks, ...keptLines], replacedLines);
+  }
+
+  /** Move `rows` to a cluster of their own. With `isSingleRow`, one row leaves the rows that equal it. */
+  splitRows(rows, isSingleRow = false) {
+    const cluster = this.getCluster(rows[0]);
+    const selectedRows = new Set(rows);
+    const selected = this.referToRows(rows);
+    const remaining = this.referToRows(this.getRows(cluster).filter((row) => !selectedRows.has(row)));
+    const kind = selected.length > 1 ? "split" : "remove";
+    // Every pair gets a no, so that a later correction of one spelling cannot reunite the others.
+    const cannotLinks = selected.flatMap((left) => (isSingleRow ? [null] : remaining).map((right) => createLine("no", left, right, { kind })));
+    const isSelected = (row) => selectedRows.has(row);
+    const mustLinks = this.log.listLines().filter((line) => line.answer === "yes" && !line.isGroup && listLineRows(line).some(isSelected));
+    const crossingLines = mustLinks.filter((line) => !listLineRows(line).every(isSelected));
+    // A yes through the selected rows may be all that joins the others, so its action continues without them.
+    const [earlier] = mustLinks;
+    const anchoredLines = earlier ? this.buildMustLinks(remaining, { kind: earlier.kind === "confirm" ? "confirm" : "merge", time: earlier.time }) : [];
+    return submitAction([...cannotLinks, ...this.buildMustLinks(selected, { kind }), ...anchoredLines], crossingLines);
+  }
+
+  /** Put a company into the group of the cluster `target` or, if that is null, into none. */
+  moveToGroup(cluster, target) {
+    const groupLines = this.log.listLines().filter(({ isGroup }) => isGroup);
+    const ownLines = groupLines.filter(({ left }) => this.hasRowIn(left, cluster));
+    // The companies that joined the group through this one stay in it.
+    const followerLines = groupLines.filter((line) => line.answer === "yes" && this.hasRowIn(line.right, cluster) && !ownLines.includes(line));
+    const head = this.listGroupMates(cluster)[0];
+    const anchoredLines = followerLines
+      .filter(({ left }) => head !== undefined && !this.hasRowIn(left, head))
+      .map(({ left, time }) => createLine("yes", left, this.referToCluster(head), { isGroup: true, time }));
+    const line = createLine(target === null ? "no" : "yes", this.referToCluster(cluster), target === null ? null : this.referToCluster(target), { isGroup: true });
+    return submitAction([line, ...anchoredLines], [...ownLines, ...followerLines]);
+  }
+
+  listGroupMates = (cluster) => this.partition.clustersByGroup.get(this.partition.getGroup(cluster)).filter((other) => other !== cluster);
+
+  // Questions.
+
+  buildQuestions() {
+    return run.questions.map((question) => {
+      const references = [question.left, question.right].map(this.table.referToRow);
+      return { ...question, references, key: createLine("yes", ...references, question).key };
     });
   }
 
-  getCluster = (row) => run.clusters.clusterOfMember[this.table.memberOfRow[row]];
-  getClusterRows = (cluster) => this.membersByCluster[cluster].flatMap((member) => this.table.rowsByMember[member]);
-  getFirstRow = (member) => this.table.rowsByMember[member].find((row) => !this.constraints.ejectedRows.has(row));
-  getClusterName = (cluster) =>
-    run.clusters.names[cluster] ?? this.table.getName(this.table.rowsByMember[this.membersByCluster[cluster][0]][0]);
-  buildConstraints = (lines) => new ClusterConstraints(lines, this.table, this.getCluster, this.getClusterRows);
-  findQuestion = (line) => this.questionsByKey.get(line.key);
+  findQuestion = (line, questions) => questions.find(({ key }) => key === line.key);
   isNew = ({ left, right }) => this.newRows.has(left) || this.newRows.has(right);
   listNames = ({ left, right }) => [left, right].map(this.table.getName);
+  listAnswerLabels = (question) => (question?.isGroup ? ["Same group", "Separate"] : ["Same", "Different"]);
+  describeScope = () => (run.counts.questionCount ? "Most useful first." : "This run has no uncertain pairs.");
 
-  updateConstraints() {
-    this.constraints = this.buildConstraints(this.log.lines);
-    this.remainingMembers = new Map();
-    this.clustersByComponent = new Map();
-    for (const { isMatch, left, right } of this.log.lines.values()) {
-      if (!isMatch) continue;
-      for (const row of [...left.rows, ...right.rows]) {
-        appendToGroup(this.clustersByComponent, this.constraints.getComponent(row), this.getCluster(row));
-      }
-    }
-  }
-
-  listRemainingMembers(cluster) {
-    if (!this.remainingMembers.has(cluster)) {
-      const members = this.membersByCluster[cluster];
-      const remaining = members.filter((member) => !this.constraints.splitMembers.has(member));
-      this.remainingMembers.set(cluster, remaining.length ? remaining : members);
-    }
-    return this.remainingMembers.get(cluster);
-  }
-
-  /** Return `cluster`, and then the clusters that decisions join to it. */
-  listJoinedClusters(cluster) {
-    const row = this.getFirstRow(this.listRemainingMembers(cluster)[0]);
-    return [...new Set([cluster, ...(this.clustersByComponent.get(this.constraints.getComponent(row)) ?? [])])];
-  }
-
-  /** Refer to a member by its values, unless those also match rows that must be left out. Returns null for a blank row. */
-  referToMember(member) {
-    const { table } = this;
-    const row = this.getFirstRow(member);
-    const isPartial = this.sharedMembers.has(member) || table.rowsByMember[member].some((other) => this.constraints.ejectedRows.has(other));
-    if (table.getId(row) && (isPartial || !table.getName(row))) return table.referToRow(row);
-    return table.getName(row) ? table.referToMember(row) : null;
-  }
-
-  isConfirmed = (members) => new Set(members.map((member) => this.constraints.confirmedMembers.find(member))).size === 1;
-
-  buildMustLinks(members) {
-    const [first, ...others] = members.map((member) => this.referToMember(member)).filter(Boolean);
-    return others.map((other) => createLine(true, first, other));
-  }
-
-  confirmMembers = (members) => submitAction(this.log, this.buildMustLinks(members));
-  ejectRow = (row) => submitAction(this.log, [createLine(false, this.table.referToRow(row), null, { isSplit: true })]);
-  mergeClusters = (...clusters) => submitAction(this.log, this.buildMustLinks(clusters.map((cluster) => this.listRemainingMembers(cluster)[0])));
-
-  /** Move `members` to a cluster of their own. This replaces any yes between them and the rest of `cluster`. */
-  splitMembers(cluster, members) {
-    const selected = new Set(members);
-    const others = this.listRemainingMembers(cluster).filter((member) => !selected.has(member));
-    const otherReferences = others.map((member) => this.referToMember(member)).filter(Boolean);
-    const references = members.map((member) => this.referToMember(member));
-    // With the must-links, these lines separate every selected member from every other one.
-    const cannotLinks = [
-      ...otherReferences.map((other) => createLine(false, references[0], other, { isSplit: true })),
-      ...references.slice(1).map((reference) => createLine(false, reference, otherReferences[0], { isSplit: true })),
-    ];
-    const isSelected = (row) => selected.has(this.table.memberOfRow[row]);
-    const crossingKeys = [...this.log.lines.values()]
-      .filter(({ isMatch, left, right }) => {
-        const rows = isMatch ? [...left.rows, ...right.rows].filter((row) => this.getCluster(row) === cluster) : [];
-        return rows.some(isSelected) && !rows.every(isSelected);
-      })
-      .map((line) => line.key);
-    return submitAction(this.log, [...this.buildMustLinks(members), ...cannotLinks], crossingKeys);
-  }
-
-  describeScope() {
-    const { questionCount } = run.counts;
-    if (!questionCount) return "This run has no uncertain pairs.";
-    const scope = this.questions.length < questionCount ? `The first ${formatNumber(this.questions.length)} of ${formatNumber(questionCount)}` : "Most useful first";
-    return `${scope}. Are these the same company?`;
-  }
-
-  getAnswer({ key, left, right }) {
-    const line = this.log.lines.get(key);
-    const isMatch = line?.isMatch ?? this.constraints.inferAnswer(left, right);
+  getAnswer({ key, left, right, isGroup }) {
+    const answer = this.log.lines.get(key)?.answer;
+    const isAnswered = answer === "yes" || answer === "no";
+    const isMatch = isAnswered ? answer === "yes" : isGroup ? undefined : this.partition.constraints.inferAnswer(left, right);
     if (isMatch === undefined) return null;
-    const label = isMatch ? "same" : "different";
-    return { className: isMatch ? "yes" : "no", label: line ? label : `${label} (implied)` };
+    const label = this.listAnswerLabels({ isGroup })[isMatch ? 0 : 1].toLowerCase();
+    return { className: isMatch ? "yes" : "no", label: isAnswered ? label : `${label} (implied)` };
   }
 
-  buildAnswer({ references }, choice) {
-    return typeof choice === "string" ? [[createLine(choice === "yes", ...references)]] : null;
+  submitAnswer({ references, isGroup }, choice) {
+    return typeof choice === "string" && submitAction([createLine(choice, ...references, { isGroup })]);
   }
 
-  listDetails = ({ score, isMerged }) => [`score ${formatScore(score)}`, isMerged ? "merged in this run" : "kept apart in this run"];
+  listDetails({ score, left, right, isGroup }) {
+    const [first, second] = [left, right].map(this.getCluster).map((cluster) => (isGroup ? this.partition.getGroup(cluster) : cluster));
+    return [`score ${formatScore(score)}`, first !== second ? "now apart" : isGroup ? "now in one group" : "now merged"];
+  }
 
-  drawQuestion({ left, right, reason }) {
+  drawQuestion({ left, right, reason, isGroup }) {
     const { table } = this;
     function drawSide(row, other) {
       const name = highlightDifferences(table.getName(row), [extractWords(table.getName(other))]);
       return createElement("div", "", createElement("div", "names", name), table.drawId(row), table.drawValues(row, table, other));
     }
-    return [createElement("div", "sides", drawSide(left, right), drawSide(right, left)), createElement("p", "reason", reason)];
+    return [
+      createElement("p", "prompt", isGroup ? "Are these companies in one corporate group?" : "Are these the same company?"),
+      createElement("div", "sides", drawSide(left, right), drawSide(right, left)),
+      createElement("p", "reason", reason),
+    ];
   }
 
   /** The whole clusters that the answer affects. */
-  drawContext({ left, right }) {
-    const drawSide = (row) =>
-      createElement("div", "", ...this.listJoinedClusters(this.getCluster(row)).map((cluster) => this.cards.drawCard(cluster, [row])));
+  drawContext({ left, right, isGroup }) {
     if (this.getCluster(left) === this.getCluster(right)) {
-      return [createHint("Both rows are in this cluster. Different splits it."), this.cards.drawCard(this.getCluster(left), [left, right])];
+      return [createHint("Both rows are in this cluster. Different divides it."), this.cards.drawCard(this.getCluster(left), [left, right])];
     }
-    return [createHint("Same joins these clusters, with all their rows."), createElement("div", "columns", drawSide(left), drawSide(right))];
+    const cards = [left, right].map((row) => this.cards.drawCard(this.getCluster(row), [row]));
+    const hint = isGroup ? "Either way, they remain two companies." : "Same joins these clusters, with all their rows.";
+    return [createHint(hint), createElement("div", "columns", ...cards)];
   }
 
+  // Search and lists.
+
+  /** Equally good matches are ordered by their cluster's total or size. */
   search(query) {
-    const rowsByCluster = new Map();
+    const { partition } = this;
     // An id is matched whole: its random letters would otherwise contain any short word.
-    const cluster = run.clusters.ids.findIndex((id) => id.toLowerCase() === query.toLowerCase());
-    if (cluster >= 0) rowsByCluster.set(cluster, []);
-    for (const row of this.table.searchRows(query)) appendToGroup(rowsByCluster, this.getCluster(row), row);
-    return { noun: "cluster", items: [...rowsByCluster], drawItem: (item) => this.cards.drawCard(...item) };
+    const idMatch = this.rowsByRunCluster[run.clusters.ids.findIndex((id) => id.toLowerCase() === query.toLowerCase())] ?? [];
+    const getWeight = (row) => partition.getWeight(this.getCluster(row));
+    const rows = [idMatch, ...this.table.searchRows(query)].flatMap((tied) => tied.toSorted((left, right) => getWeight(right) - getWeight(left)));
+    const rowsByCluster = groupBy(rows, this.getCluster);
+    const rowSets = [...rowsByCluster.keys()].map(this.getRows);
+    return { label: formatCount(rowSets.length, "cluster"), draw: (listKey, count) => this.drawClusters(listKey, rowSets, count, new Set(rows)) };
   }
 
-  drawClusterLists() {
-    const { largest, weakest, totals } = run.clusters;
-    if (totals) getElement("largest").querySelector("h2").textContent = "Largest clusters by amount";
-    for (const [id, clusters, order, emptyMessage] of [
-      ["largest", largest, totals ? "By total amount." : "By number of rows.", "No rows were merged."],
-      ["weakest", weakest, "By the lowest score of a row.", "No merged row scores under 1."],
+  /** Draw the clusters that now contain each set of rows, so that a removed spelling appears next to its old cluster. */
+  drawClusters(listKey, rowSets, initialCount, firstRows = new Set()) {
+    const drawnClusters = new Set();
+    return drawPaged(listKey, rowSets, initialCount, (rows) => {
+      const clusters = [...new Set(rows.map(this.getCluster))].filter((cluster) => !drawnClusters.has(cluster));
+      const countSpellings = (cluster) => this.table.groupBySpelling(this.getRows(cluster)).length;
+      clusters.sort((left, right) => countSpellings(right) - countSpellings(left));
+      for (const cluster of clusters) drawnClusters.add(cluster);
+      return clusters.map((cluster) => this.cards.drawCard(cluster, this.getRows(cluster).filter((row) => firstRows.has(row))));
+    });
+  }
+
+  drawSections() {
+    drawDedupeSummary(run.counts);
+    this.suppliers.draw();
+    for (const [id, order, emptyMessage] of [
+      ["largest", run.amounts ? "By total amount." : "By number of rows.", "No rows were merged."],
+      ["weakest", "By the lowest score of a row.", "No merged row scores under 1."],
     ]) {
-      getElement(id).append(createHint(clusters.length ? `${order} Marked words are not in the cluster's name.` : emptyMessage));
-      appendPaged(getElement(id), clusters, 10, (cluster) => this.cards.drawCard(cluster), { initialCount: VISIBLE_CLUSTERS });
+      const rowSets = this.listedRows[id];
+      const hint = createHint(rowSets.length ? `${order} Marked words are not in the cluster's name.` : emptyMessage);
+      getElement(`${id}-items`).replaceChildren(hint, ...this.drawClusters(id, rowSets, VISIBLE_CLUSTERS));
     }
+    drawSynonyms(run.synonyms);
   }
 }

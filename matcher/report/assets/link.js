@@ -1,117 +1,186 @@
-// The questions of a link run: each query with its candidates, of which one or none is picked.
+// The questions of a link run: each query with its candidates. The answer is one entry of the register, or none.
 
 const STATUS_LABELS = { match: "matched in this run", ambiguous: "ambiguous in this run", none: "not matched in this run" };
+const VISIBLE_ENTRIES = 4;
 
 class LinkView {
-  constructor() {
-    [this.table, this.referenceTable] = run.tables.map((table) => new RowTable(table));
-    this.questions = run.questions.map((_, row) => this.buildQuestion(row));
-    this.candidatesByKey = new Map(this.questions.flatMap(({ candidates }) => candidates.map((candidate) => [candidate.key, candidate])));
-    this.log = new DecisionLog(this.table, this.referenceTable, () => null);
-    this.indexLines();
-    this.log.listeners.push(() => {
-      this.indexLines();
-      for (const card of document.querySelectorAll("article.query")) card.replaceWith(this.drawCard(card.question));
-    });
-    getElement("yes").hidden = true;
-    getElement("no-label").textContent = "None of these";
+  registerSearches = new Map(); // by query row
+
+  /** `Log` is a subclass of DecisionLog. */
+  constructor(Log) {
+    [this.table, this.register] = run.tables.map((table) => new RowTable(table));
+    this.log = new Log([this.table, this.register], (lines) => this.findConflict(lines));
   }
+
+  loadRun() {
+    const { statuses } = run.candidates;
+    this.queryByEntity = new Map(statuses.flatMap((status, row) => (status === "match" ? [[this.getEntity(this.getBestRow(row)), row]] : [])));
+  }
+
+  applyLines() {
+    this.linesByRow = this.indexLines(this.log.lines);
+  }
+
+  getEntity = (row) => run.register.entityOfRow[row];
+  getPrimaryRow = (row) => run.register.primaryRows[row]; // the register's own row, if `row` is an alias
+  getBestRow = (row) => run.candidates.rows[run.candidates.offsets[row]];
+  isAbout = (line, row) => line.right?.rows.some((other) => this.getEntity(other) === this.getEntity(row));
+
+  indexLines(lines) {
+    const linesByRow = new Map();
+    for (const line of lines.values()) if (line.answer !== "withdrawn") for (const row of line.left.rows) appendToGroup(linesByRow, row, line);
+    return linesByRow;
+  }
+
+  /** An answer replaces the query's earlier ones, so only an action restored from another run can conflict. */
+  findConflict(lines) {
+    for (const rowLines of this.indexLines(lines).values()) {
+      const answers = rowLines.filter(({ answer, right }) => answer === "yes" || !right);
+      if (answers.length > 1 && !answers.every(this.log.isApplied)) return answers;
+    }
+    return null;
+  }
+
+  buildQuestions = () => run.questions.map(({ row, reason }) => ({ ...this.buildQuestion(row), reason }));
 
   buildQuestion(row) {
     const { offsets, rows, scores, statuses } = run.candidates;
-    const reference = this.table.referToRow(row);
-    const question = { row, reference, status: statuses[row], score: scores[offsets[row]] ?? null, reason: run.questions[row]?.reason, candidates: [] };
-    for (let index = offsets[row]; index < offsets[row + 1]; index++) {
-      const right = this.referenceTable.referToRow(rows[index]);
-      const isMerged = index === offsets[row] && question.status === "match";
-      const { key } = createLine(true, reference, right);
-      question.candidates.push({ row: rows[index], score: scores[index], reference: right, isMerged, key, parent: question });
-    }
-    return question;
+    const indices = Array.from({ length: offsets[row + 1] - offsets[row] }, (_, offset) => offsets[row] + offset);
+    const candidates = indices.map((index) => ({ row: rows[index], score: scores[index] }));
+    return { key: row, row, status: statuses[row], score: candidates[0]?.score ?? null, candidates };
   }
 
-  indexLines() {
-    this.linesByRow = new Map();
-    for (const line of this.log.lines.values()) for (const row of line.left.rows) appendToGroup(this.linesByRow, row, line);
+  findQuestion(line, questions) {
+    const question = questions.find(({ row }) => line.left.rows.includes(row));
+    const index = question?.candidates.findIndex(({ row }) => this.isAbout(line, row));
+    return question && { ...question, score: question.candidates[index]?.score, isMerged: index === 0 && question.status === "match" };
   }
 
-  findQuestion = (line) => this.candidatesByKey.get(line.key);
   isNew = () => false;
   listDetails = ({ status }) => [STATUS_LABELS[status]];
-  listNames = ({ row, candidates }) => [this.table.getName(row), candidates.length ? this.referenceTable.getName(candidates[0].row) : ""];
+  listNames = ({ row, candidates }) => [this.table.getName(row), candidates.length ? this.register.getName(candidates[0].row) : ""];
+  listAnswerLabels = () => [null, "None of these"];
+  describeScope = () => (run.counts.questionCount ? "Most uncertain first." : "This run has no uncertain queries.");
   drawContext = () => [];
+  drawSections = () => drawLinkSummary(run.counts);
 
-  describeScope() {
-    const { questionCount } = run.counts;
-    if (!questionCount) return "This run has no uncertain queries.";
-    const scope = this.questions.length < questionCount ? `The first ${formatNumber(this.questions.length)} of ${formatNumber(questionCount)}` : "Most uncertain first";
-    return `${scope}. Which candidate is the same company?`;
-  }
-
-  /** Return the index of the picked candidate, "no" if all are rejected, or undefined. */
+  /** Return the picked row of the register, "no" if the query has no match, or undefined. */
   getChoice({ row, candidates }) {
     const lines = this.linesByRow.get(row) ?? [];
-    const hasLine = (candidate, isMatch) => lines.some((line) => line.isMatch === isMatch && line.right?.rows.includes(candidate.row));
-    const index = candidates.findIndex((candidate) => hasLine(candidate, true));
-    if (index >= 0) return index;
-    return candidates.length && candidates.every((candidate) => hasLine(candidate, false)) ? "no" : undefined;
+    const pickedRow = lines.find(({ answer }) => answer === "yes")?.right.rows[0];
+    const isEachRejected = candidates.length > 0 && candidates.every((candidate) => lines.some((line) => this.isAbout(line, candidate.row)));
+    return pickedRow ?? (isEachRejected || lines.some(({ right }) => !right) ? "no" : undefined);
+  }
+
+  /** Return the candidates, and then the picked entry if it is not one of them. */
+  listEntries(question) {
+    const choice = this.getChoice(question);
+    const isListed = typeof choice !== "number" || question.candidates.some(({ row }) => this.getEntity(row) === this.getEntity(choice));
+    return isListed ? question.candidates : [...question.candidates, { row: choice }];
   }
 
   getAnswer(question) {
     const choice = this.getChoice(question);
     if (choice === undefined) return null;
-    return choice === "no" ? { className: "no", label: "none" } : { className: "yes", label: `candidate ${choice + 1}` };
+    const index = question.candidates.findIndex(({ row }) => this.getEntity(row) === this.getEntity(choice));
+    return choice === "no" ? { className: "no", label: "none" } : { className: "yes", label: index < 0 ? "other entry" : `candidate ${index + 1}` };
   }
 
-  /** A query has one match, so an answer replaces every yes for it, and every no for the picked candidate. */
-  buildAnswer({ row, reference, candidates }, choice) {
-    const picked = candidates[choice];
-    if (!picked && choice !== "no") return null;
-    const replacedLines = (this.linesByRow.get(row) ?? []).filter((line) => line.isMatch || line.right?.rows.includes(picked?.row));
-    const lines = picked ? [createLine(true, reference, picked.reference)] : candidates.map((candidate) => createLine(false, reference, candidate.reference));
-    return [lines, replacedLines.map((line) => line.key)];
+  /** `choice` is "no", the index of a listed entry, or { row } of the register. It replaces every answer for the query. */
+  submitAnswer(question, choice) {
+    const entry = typeof choice === "object" ? choice : this.listEntries(question)[choice];
+    if (!entry && choice !== "no") return false;
+    const replacedLines = (this.linesByRow.get(question.row) ?? []).filter((line) => line.answer === "yes" || !line.right || (entry && this.isAbout(line, entry.row)));
+    const query = this.table.referToRow(question.row);
+    const lines = [entry ? createLine("yes", query, this.register.referToRow(this.getPrimaryRow(entry.row))) : createLine("no", query, null)];
+    // A replaced line may name other queries too, which keep its answer.
+    for (const { answer, left, right, time } of this.table.idColumn ? replacedLines : []) {
+      for (const row of left.rows) if (row !== question.row) lines.push(createLine(answer, this.table.referToRow(row), right, { time }));
+    }
+    this.registerSearches.delete(question.row);
+    return submitAction(lines, replacedLines);
   }
 
+  /** `onPick(choice, event)` submits an answer. */
   drawQuestion(question, onPick, hasShortcuts = true) {
-    const { table, referenceTable } = this;
-    const { row, candidates, reason } = question;
+    const { table } = this;
+    const entries = this.listEntries(question);
+    const cards = entries.map((entry, index) => this.drawEntry(question, entry, entries, onPick, hasShortcuts && index + 1));
+    return [
+      hasShortcuts && createElement("p", "prompt", "Which entry of the register is this?"),
+      createElement("div", "names", highlightDifferences(table.getName(question.row), [])),
+      createElement("div", "", table.drawId(question.row), table.drawValues(question.row)),
+      createElement("div", "candidates", ...cards, !cards.length && createHint("No candidate was close enough to score.")),
+      question.reason && createElement("p", "reason", question.reason),
+      this.drawRegisterSearch(question, onPick),
+    ].filter(Boolean);
+  }
+
+  drawEntry(question, entry, entries, onPick, shortcut) {
+    const { table, register } = this;
+    const row = this.getPrimaryRow(entry.row);
     const choice = this.getChoice(question);
-    const drawCandidate = (candidate, index) => {
-      const button = createButton("pick", hasShortcuts && createElement("kbd", "", String(index + 1)), () => onPick(index));
-      button.append(choice === index ? " Picked" : " Pick");
-      const name = highlightDifferences(referenceTable.getName(candidate.row), [extractWords(table.getName(row))]);
-      return createElement(
-        "div",
-        choice === index ? "panel candidate picked" : "panel candidate",
-        createElement("div", "spread", button, createElement("span", "hint", `${candidate.isMerged ? "current match · " : ""}${formatScore(candidate.score)}`)),
-        createElement("h3", "", name),
-        referenceTable.drawId(candidate.row),
-        referenceTable.drawValues(candidate.row, table, row),
+    const isPicked = typeof choice === "number" && this.getEntity(choice) === this.getEntity(row);
+    const button = createButton("pick", shortcut && createElement("kbd", "", String(shortcut)), (event) => onPick({ row }, event), `pick-${question.row}-${row}`);
+    button.append(isPicked ? " Picked" : " Pick");
+    const isMatched = question.status === "match" && entry === question.candidates[0];
+    const holder = run.isOneToOne && !isMatched ? this.queryByEntity.get(this.getEntity(row)) : undefined;
+    const queryWords = [extractWords(table.getName(question.row))];
+    // Entries with one name differ in the register's other columns.
+    const differs = (column) => entries.some((other) => register.getValue(column, other.row) !== register.getValue(column, row));
+    return createElement(
+      "div",
+      isPicked ? "panel candidate picked" : "panel candidate",
+      createHeading(button, createElement("span", "hint", `${isMatched ? "current match · " : ""}${formatScore(entry.score ?? null)}`)),
+      createElement("h3", "", highlightDifferences(register.getName(row), row === entry.row ? queryWords : [])),
+      row !== entry.row && createElement("p", "hint", "also known as ", highlightDifferences(register.getName(entry.row), queryWords)),
+      register.drawId(row),
+      register.drawValues(row, table, question.row),
+      register.drawValues(row, null, null, run.register.namesakeColumns.filter(differs)),
+      holder !== undefined && holder !== question.row && createElement("p", "hint warning", `Went to another query: ${describeReference(table.referToRow(holder))}`),
+    );
+  }
+
+  drawRegisterSearch(question, onPick) {
+    const { register } = this;
+    const input = Object.assign(createElement("input", "register-search"), { type: "search", placeholder: "Search the register for another entry" });
+    input.setAttribute("aria-label", input.placeholder);
+    input.dataset.control = `register-${question.row}`;
+    input.value = this.registerSearches.get(question.row) ?? "";
+    const results = createElement("div", "candidates found-entries");
+    const drawResults = () => {
+      const query = input.value.trim();
+      if (!query) return results.replaceChildren();
+      const rows = register.searchRows(query).flatMap((tied) => tied.sort((left, right) => register.getName(left).length - register.getName(right).length));
+      const entries = [...groupBy(rows, this.getEntity).values()].map(([row]) => ({ row }));
+      const { registerRowCount } = run.counts;
+      const scope = register.rowCount < registerRowCount ? ` This page has ${formatNumber(register.rowCount)} of its ${formatNumber(registerRowCount)} rows.` : "";
+      results.replaceChildren(
+        createHint(`${formatCount(entries.length, "entry", "entries")} found in the register.${scope}`),
+        ...drawPaged(`register-${query}`, entries, VISIBLE_ENTRIES, (entry) => this.drawEntry(question, entry, entries, onPick)),
       );
     };
-    return [
-      createElement("div", "names", highlightDifferences(table.getName(row), [])),
-      createElement("div", "", table.drawId(row), table.drawValues(row)),
-      createElement("div", "candidates", ...candidates.map(drawCandidate), !candidates.length && createHint("No candidate was close enough to score.")),
-      createElement("p", "reason", reason),
-    ];
+    input.addEventListener("input", () => {
+      this.registerSearches.set(question.row, input.value);
+      drawResults();
+    });
+    drawResults();
+    return createElement("div", "", input, results);
   }
 
-  drawCard(question) {
-    const submitChoice = (choice) => submitAction(this.log, ...this.buildAnswer(question, choice));
-    const isRejected = this.getChoice(question) === "no";
-    const footer = isRejected ? createBadge("no", "none of these") : createButton("small", "None of these", () => submitChoice("no"));
+  drawCard(row) {
+    const question = this.buildQuestion(row);
+    const submitChoice = (choice) => this.submitAnswer(question, choice);
+    const footer = this.getChoice(question) === "no" ? createBadge("no", "no match") : createControl(`none-${row}`, "None of these", () => submitChoice("no"));
     const children = this.drawQuestion(question, submitChoice, false);
-    const card = createElement("article", "panel query", createHint(STATUS_LABELS[question.status]), ...children, question.candidates.length > 0 && footer);
-    card.question = question;
-    return card;
+    return createElement("article", "panel query", createHint(STATUS_LABELS[question.status]), ...children, createElement("div", "actions", footer));
   }
 
+  /** Find queries by their own name or id, and then by their match's. */
   search(query) {
-    const matchedReferences = new Set(this.referenceTable.searchRows(query));
-    const { offsets, rows, statuses } = run.candidates;
-    const byMatch = statuses.flatMap((status, row) => (status === "match" && matchedReferences.has(rows[offsets[row]]) ? [row] : []));
-    const items = [...new Set([...this.table.searchRows(query), ...byMatch])];
-    return { noun: "row", items, drawItem: (row) => this.drawCard(this.buildQuestion(row)) };
+    const entities = new Set(this.register.searchRows(query).flat().map(this.getEntity));
+    const byMatch = run.candidates.statuses.flatMap((status, row) => (status === "match" && entities.has(this.getEntity(this.getBestRow(row))) ? [row] : []));
+    const rows = [...new Set([...this.table.searchRows(query).flat(), ...byMatch])];
+    return { label: formatCount(rows.length, "row"), draw: (listKey, count) => drawPaged(listKey, rows, count, (row) => this.drawCard(row)) };
   }
 }
