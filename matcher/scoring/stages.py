@@ -34,7 +34,7 @@ from matcher.runtime.arrays import (
 from matcher.runtime.hashing import combine_hashes
 from matcher.runtime.parallel import Workers
 from matcher.scoring.adapted_model import AdaptedModel, ModelLike, resolve_model
-from matcher.scoring.list_prior import ListModel, build_dedupe_model, build_link_model
+from matcher.scoring.list_prior import build_dedupe_model, build_link_model
 from matcher.scoring.model import PairModel, load_builtin_model
 from matcher.scoring.name_scorer import NameScorer
 from matcher.scoring.scale import MIN_LOG_ODDS, ScoredPairs
@@ -302,11 +302,6 @@ def score_table(
     return ScoringResult(pairs, engine.build_scorer(state), engine.notes)
 
 
-def build_name_scorer(left: EncodedNames, right: EncodedNames, model: ListModel) -> NameScorer:
-    """Return a scorer of `left` against `right`, which is the same list or the reference."""
-    return NameScorer(left.arrays, right.arrays, left.lexicon.rules.legal_form_relations, model)
-
-
 def fit_dedupe_scorer(
     names: EncodedNames, packed_pairs: Int64Array, pair_model: PairModel, workers: Workers
 ) -> NameScorer:
@@ -314,4 +309,4 @@ def fit_dedupe_scorer(
     engine = LocalEngine(EncodedTable(to_string_array([]), names), None, workers)
     state = ScorerState(build_dedupe_model(pair_model))
     band_counts = engine.sum_over_sample(packed_pairs, state, _count_score_bands, is_names=True)
-    return build_name_scorer(names, names, build_dedupe_model(pair_model, band_counts))
+    return engine.build_scorer(ScorerState(build_dedupe_model(pair_model, band_counts))).name_scorer
