@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import matcher
+from matcher.cli.app.command import app
 from matcher.cli.messages import (
     DECISIONS_PREFIX,
     PARENTS_PREFIX,
@@ -98,8 +99,11 @@ def _write_review(command_io: "CommandIO", scored: "matcher.Matches | Links") ->
 def commands() -> None:
     """Find the same company in messy lists.
 
-    A FILE is CSV, TSV, a workbook, Parquet or a list with one name per line; - is standard input.
+    A FILE is CSV, TSV, JSON, a workbook, Parquet or a list with one name per line; - is standard input.
     """
+
+
+commands.add_command(app)
 
 
 @commands.command()

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import pandas as pd
 
@@ -14,9 +14,6 @@ from matcher.resolution.decisions.loading import AppliedDecisions, log_warnings
 from matcher.runtime.arrays import BoolArray, IntArray
 from matcher.runtime.parallel import Workers, create_workers
 from matcher.settings import Settings
-
-if TYPE_CHECKING:
-    from matcher.resolution.decisions.row_resolver import ResolvedDecision
 
 
 class ReviewPairs(NamedTuple):
@@ -57,10 +54,6 @@ class Run(ABC, Generic[OptionsType]):
     @property
     def decision_counts(self) -> dict[str, int]:
         return self.decisions.counts
-
-    @property
-    def resolved_decisions(self) -> "list[ResolvedDecision]":
-        return self.decisions.resolved
 
     def create_workers(self) -> Workers:
         """Return workers that add their timings to `stage_seconds`."""
