@@ -336,6 +336,30 @@ def test_an_agreeing_alias_never_lowers_a_match(large_register):
     assert (result.ref_id == queries.id)[is_match].all() and is_match.mean() > 0.9
 
 
+def test_unrelated_rows_never_remove_an_exact_match(large_register):
+    people = large_register[large_register.id.str.startswith("P")][:200]
+    funds = [
+        (f"F{index}", f"Quorvane {name.split()[0]} Fund") for index, name in enumerate(large_register.name[:900:3])
+    ]
+    register = pd.concat([large_register, pd.DataFrame([*funds, ("Q", "Quorvane, Inc.")], columns=["id", "name"])])
+    queries = [*people.name.str.title().str.replace(r"(.*), (.*)", r"\2 \1", regex=True), "Quorvane"]
+    for rows in (register, register.assign(name=register.name.str.replace(",", ""))):
+        assert get_outcomes(matcher.link(queries, rows, ref_id="id")) == [*people.id, "Q"]
+
+
+def test_short_forms_match_and_an_acronym_reaches_review(large_register):
+    towns = large_register.name[:600:3].str.split().str[0].tolist()
+    councils = pd.DataFrame(
+        {"id": [*towns, "U"], "name": [f"{town} Borough Council" for town in [*towns, "Upper Yarrow"]]}
+    )
+    reference = Reference(councils, id="id")
+    for template in ("{} Borough", "Borough of {}", "{} Council"):
+        outcomes = get_outcomes(reference.link([template.format(town) for town in towns]))
+        assert np.mean(np.array(outcomes) == towns) > 0.95 and set(outcomes) <= {*towns, "none", "ambiguous"}
+    links = reference.score(["UYBC"])
+    assert "U" in [*get_outcomes(links.link()), *links.review().right_id]
+
+
 # Rejected candidates.
 
 
