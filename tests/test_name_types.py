@@ -46,6 +46,7 @@ NAMES_BY_TYPE = {
         "Miscellaneous creditors",
         "Staff travel expenses",
         "Previous owner",
+        "Unknown vendor 12",
         "See attached schedule",
         "Self employed plumber",
         "Freelance (Leeds)",

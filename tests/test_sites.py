@@ -94,6 +94,10 @@ def normalize_name(name, **options):
         "https://www.quillmart.co.uk/about",
         "QUILLMART $42.17",
         "QUILLMART 18,90 EUR",
+        "QUILLMART,7.20 GBP, RATE 1.00/GBP",
+        "QUILLMART*4KD92LQ7 quill.com/bill WA",
+        "QUILLMART +44 20 7946 0123",
+        "QUILLMART 877-555-0119 WA MAR 12",
         "QUILLMART 03/14 PURCHASE DAYTON OH",
         "QUILLMART 42.17 03/14",
         "ZPL* QUILLMART.COM/BILL (877) 555-0119 WA",
@@ -145,6 +149,9 @@ def test_surrounding_text_is_removed(raw_name):
         ("Quillmart Condominium Corporation No. 871", "871"),
         ("Body Corporate 730415", "730415"),
         ("Fenwold ISD #204", "204"),
+        ("Школа №1234", "1234"),
+        ("Quillmart Inc Political Action Committee", "pac"),
+        ("Virgen del Mar 16", "mar 16"),
         ("Quillmart Depot No. 4 Trust", "4"),
         ("Quillmart Corporation 4th Circuit", "4"),
         ("Quillmart LLC 403(b) Plan", "plan"),
@@ -189,6 +196,10 @@ def test_many_store_numbers_collapse_to_one_name():
 
 def test_store_numbers_collapse_without_learning():
     assert set(get_partition([f"QUILLMART #{number}" for number in range(10, 3000)], synonym_measure="none")) == {0}
+
+
+def test_the_town_of_a_national_bank_is_a_site():
+    assert normalize_name("Bank of America - Dallas") == "bank of america"
 
 
 def test_spacing_changes_no_normalized_name():
@@ -274,7 +285,7 @@ def test_suggested_affixes_apply_without_the_list(tmp_path):
 def test_queries_use_the_affixes_of_the_reference():
     links = matcher.link(["Zedpay Online Harbor Foods", "Harbor Foods"], [*AFFIXED_NAMES, "Harbor Foods Ltd"])
     assert links.match_status.tolist() == ["match", "match"]
-    assert links.match_score[0] <= links.match_score[1]  # the model sees that a prefix was removed
+    assert links.ref_name.tolist() == ["Harbor Foods Ltd"] * 2
 
 
 @pytest.mark.parametrize(

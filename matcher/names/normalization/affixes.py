@@ -56,6 +56,7 @@ def strip_reference_codes(name: AnnotatedName, start: int, stop: int) -> tuple[i
     if _is_reference_code(name, code_start, stop, _MIN_CODE_LENGTH) and is_distinctive(name, start, code_start):
         head_roles = collect_roles(name, start, code_start)
         is_series = name.starting_roles[code_start - 1] & flags.ROLE_SERIES
+        is_series |= name.starting_roles[code_start] & flags.ROLE_NUMBER_SIGN  # "No.1234"
         if not is_series and not head_roles & (flags.ROLE_FUND | flags.ROLE_INDEPENDENT):
             stop = code_start
     code_stop = start + 1

@@ -27,7 +27,7 @@ from matcher.runtime.jit import kernel_helper
 
 _ROLE_STAND_IN_CORE = flags.ROLE_STAND_IN_TERM | flags.ROLE_STAND_IN_OPENER | flags.ROLE_STAND_IN_MARKER
 _ROLE_LINKING = flags.ROLE_FUNCTION_WORD | flags.ROLE_STOP_WORD
-_ROLE_STAND_IN_FILLER = flags.ROLE_STAND_IN_MODIFIER | _ROLE_LINKING
+_ROLE_STAND_IN_FILLER = flags.ROLE_STAND_IN_MODIFIER | flags.ROLE_NOTE | _ROLE_LINKING
 
 
 @kernel_helper
@@ -51,8 +51,10 @@ def is_stand_in(name: AnnotatedName, token_count: int) -> bool:
         term_end = find_phrase_end(name, index, token_count, _ROLE_STAND_IN_CORE)
         end = max(term_end, find_phrase_end(name, index, token_count, _ROLE_STAND_IN_FILLER))
         has_term |= term_end > 0
-        # Japanese ledgers tell anonymous payees apart by a letter: "個人A".
-        has_other_word |= not end and not (has_term and is_cjk(name, 0) and name.tokens[index].shape != 0)
+        # A serial number may follow several words, "Unknown vendor 12", and in Japanese a letter does: "個人A".
+        shape = name.tokens[index].shape
+        is_serial = has_term and index > 1 and (shape & flags.SHAPE_DIGITS != 0 or (shape != 0 and is_cjk(name, 0)))
+        has_other_word |= not end and not is_serial
         index = max(end, index + 1)
     return has_term and not has_other_word
 
@@ -85,6 +87,12 @@ def _is_initial(name: AnnotatedName, index: int) -> bool:
 
 
 @kernel_helper
+def _is_frequent(name: AnnotatedName, tables: ParserTables, index: int) -> bool:
+    word_index = find_key(tables.background.table, hash_letters(name, index, index + 1))
+    return word_index >= 0 and tables.background.counts[word_index] >= _MIN_ORDINARY_WORD_COUNT
+
+
+@kernel_helper
 def _count_personal_words(name: AnnotatedName, tables: ParserTables, start: int, stop: int) -> int:
     """Count the words and initials, without particles. Returns 0 if the tokens cannot be part of a person's name."""
     word_count = unknown_count = 0
@@ -107,13 +115,12 @@ def _count_personal_words(name: AnnotatedName, tables: ParserTables, start: int,
         ):
             return 0
         roles = get_word_roles(name, tables, index)
-        if roles & _ORGANIZATIONAL_WORD:
+        is_country = entry.region < 0 and entry.roles & flags.ROLE_LOCATION != 0
+        if roles & _ORGANIZATIONAL_WORD or (is_country and index > start):  # "Vidal France"
             return 0
         if not roles & _PERSONAL_WORD:
             unknown_count += 1
-            word_index = find_key(tables.background.table, hash_letters(name, index, index + 1))
-            is_ordinary = word_index >= 0 and tables.background.counts[word_index] >= _MIN_ORDINARY_WORD_COUNT
-            if is_ordinary or entry.roles or unknown_count > _MAX_UNKNOWN_WORD_COUNT:
+            if _is_frequent(name, tables, index) or entry.roles or unknown_count > _MAX_UNKNOWN_WORD_COUNT:
                 return 0
     return word_count
 
@@ -128,7 +135,8 @@ def _skip_titles(name: AnnotatedName, start: int, stop: int) -> int:
 @kernel_helper
 def _has_given_name(name: AnnotatedName, tables: ParserTables, start: int, stop: int) -> bool:
     """Return whether words without a comma start or end with a given name, as a person's name does."""
-    stop -= stop - start > 2 and get_roles(name, stop - 1, stop) & flags.ROLE_NAME_PARTICLE != 0  # "Jr."
+    has_suffix = get_roles(name, stop - 1, stop) & flags.ROLE_NAME_PARTICLE != 0 or _is_initial(name, stop - 1)
+    stop -= has_suffix and stop - start > 2  # "John Ellis Jr.", "ELLIS JOHN R"
     first, last = get_word_roles(name, tables, start), get_word_roles(name, tables, stop - 1)
     if _is_initial(name, start):
         return last & SURNAME != 0

@@ -8,7 +8,7 @@ import pyarrow as pa
 from matcher.names.normalization import flags
 from matcher.names.normalization.flags import CJK_CHARACTER_BYTE_COUNT, DIGIT_ZERO, MIN_CJK_LEAD_BYTE
 from matcher.names.vocabulary.tokens import Priors
-from matcher.names.word_roles import ACTIVITY, ORGANIZATION_TYPE, OTHER_BODY, WordRoles
+from matcher.names.word_roles import ACTIVITY, ORGANIZATION_TYPE, OTHER_BODY, PLACE, WordRoles
 from matcher.runtime.arrays import (
     BoolArray,
     Int32Array,
@@ -243,7 +243,8 @@ def is_descriptive(name: AnnotatedName, tables: ParserTables, start: int, stop: 
     descriptive_roles = OTHER_BODY | ORGANIZATION_TYPE | ACTIVITY | more_word_roles
     for index in range(start, stop):
         is_generic = get_roles(name, index, index + 1) & (_ROLE_NOT_DISTINCTIVE | flags.ROLE_STOP_WORD)
-        if not is_generic and not get_word_roles(name, tables, index) & descriptive_roles:
+        is_region = get_roles(name, index, index + 1) & flags.ROLE_LOCATION
+        if not is_generic and not (PLACE if is_region else get_word_roles(name, tables, index)) & descriptive_roles:
             return False
     return True
 

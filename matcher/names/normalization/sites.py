@@ -297,6 +297,7 @@ def is_identifying_text(name: AnnotatedName, tables: ParserTables, start: int, t
     is_type_of_place = get_word_roles(name, tables, start) & ORGANIZATION_TYPE != 0 and (
         name.starting_roles[start + 1] & flags.ROLE_FUNCTION_WORD != 0
     )
+    is_type_of_place &= not name.starting_roles[text_start - 1] & flags.ROLE_LOCATION  # "Bank of Ireland" has branches
     return is_type_of_place or _is_bare_type(name, tables, start, text_start)
 
 
