@@ -72,6 +72,13 @@ def test_a_person_is_one_name_in_either_order():
     assert matcher.dedupe([*names, "PRESCOTT HELEN", "Prescott, Thomas"]).cluster_size.tolist() == [4, 4, 4, 4, 1]
 
 
+def test_the_type_of_a_name_does_not_depend_on_other_rows():
+    names = ["Helen Prescott", "Helen & Prescott", "The Helen Prescott", "HELEN PRESCOTT"]
+    expected = ["person", "organization", "organization", "person"]
+    assert get_name_types(names) == expected
+    assert get_name_types(names[::-1]) == expected[::-1]
+
+
 def test_stand_ins_match_nothing():
     names = ["Previous owner", "PREVIOUS OWNER", "Previous owner"]
     assert matcher.dedupe(names).cluster_id.nunique() == 3

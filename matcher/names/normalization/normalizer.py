@@ -37,13 +37,14 @@ from matcher.runtime.arrays import (
     factorize_keys,
     mark_run_starts,
     rank_within_runs,
+    take_or_default,
     to_bool_mask,
 )
 from matcher.runtime.hashing import HashTable, combine_hashes, find_first_occurrences, hash_strings, lookup_keys
 from matcher.runtime.parallel import Workers
 
 _LENGTH_FLAGS = flags.VARIANT_MAYBE_TRUNCATED | flags.VARIANT_FILLS_FIELD
-_HASHED_FIELDS = ("flags", "legal_form", "region", "head_token_count")  # four int16 values, read as one int64
+_HASHED_FIELDS = ("legal_form", "region", "head_token_count")  # with the flags, four int16 values read as one int64
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ def parse_chunk(raw_names: pa.Array, rules: CompiledRules) -> ParsedNames:
         strings, variants, rows = strings.filter(is_name), variants[is_name], rows[is_name]
     site_qualifiers, site_rows = _merge_chain_sites(variants, rows, tables.chains, rules.records_removed_text)
     strings, affixed_variants = _remove_affixes(strings, variants, rules)
-    names = _build_names(strings, variants, rows, len(raw_names))
+    hashed_flags = _compute_hashed_flags(strings, variants, pc.ascii_lower(raw_names).take(rows), rules)
+    names = _build_names(strings, variants, hashed_flags, rows, len(raw_names))
 
     annotation_flags = annotation_flags[primary_foldings]
     annotation_flags[to_bool_mask(is_rewritten)] |= flags.HAS_ANNOTATION
@@ -179,7 +181,7 @@ def _remove_affixes(strings: pa.Array, variants: StructArray, rules: CompiledRul
     indices = indices[is_name]
     primary_indices = compute_offsets(parsed.variant_counts)[:-1][is_name]
     old, new = variants[indices], parsed.variants[primary_indices]
-    new["flags"] |= old["flags"] & ~_LENGTH_FLAGS
+    new["flags"] |= old["flags"] & ~(_LENGTH_FLAGS | flags.VARIANT_PERSON)
     for field in ("legal_form", "region", "removed_hash", "removed_kinds"):
         new[field] = np.where(old[field], old[field], new[field])
 
@@ -189,6 +191,7 @@ def _remove_affixes(strings: pa.Array, variants: StructArray, rules: CompiledRul
     is_learned = to_bool_mask(pc.not_equal(certain_stems, stems.take(indices)))
     new["removed_hash"][is_learned] = (combine_hashes(hash_strings(old_strings), new["removed_hash"]) | 1)[is_learned]
     new["removed_kinds"][is_learned] |= flags.REMOVED_AFFIX
+    new["flags"][new["legal_form"] != 0] &= ~flags.VARIANT_PERSON
     is_removed = ~(is_learned & new["is_description"])
     indices = indices[is_removed]
     variants[indices] = new[is_removed]
@@ -197,13 +200,33 @@ def _remove_affixes(strings: pa.Array, variants: StructArray, rules: CompiledRul
     return pc.replace_with_mask(strings, is_changed, parsed.strings.take(primary_indices[is_removed])), indices
 
 
-def _build_names(strings: pa.Array, variants: StructArray, rows: Int64Array, row_count: int) -> NormalizedNames:
+def _compute_hashed_flags(
+    strings: pa.Array, variants: StructArray, sources: pa.Array, rules: CompiledRules
+) -> IntArray:
+    """Return the flags of `variants`, with VARIANT_PERSON set only if it differs from that of the tokens alone.
+
+    Cluster ids derive from the hash, so "John Ellis" must not get a new one when the lexicon changes. "John & Ellis"
+    has the same tokens and another flag, so it needs another hash. `sources` has the text of each variant's name.
+    """
+    hashed_flags = variants["flags"] & ~flags.VARIANT_PERSON
+    indices = np.flatnonzero((variants["legal_form"] == 0) & to_bool_mask(pc.not_equal(strings, sources)))
+    parsed = parse_variants(strings.take(indices), rules.phrases, rules.long_legal_forms, rules.tables)
+    primary_indices = np.where(parsed.variant_counts > 0, compute_offsets(parsed.variant_counts)[:-1], -1)
+    plain_flags = take_or_default(parsed.variants["flags"], primary_indices)
+    hashed_flags[indices] |= (plain_flags ^ variants["flags"][indices]) & flags.VARIANT_PERSON
+    return hashed_flags
+
+
+def _build_names(
+    strings: pa.Array, variants: StructArray, hashed_flags: IntArray, rows: Int64Array, row_count: int
+) -> NormalizedNames:
     """Group `variants` by their ascending `rows`, and hash each group."""
     string_hashes = hash_strings(strings)
     # Foldings that differ only in a removed affix produce duplicate variants.
     is_unique = mark_run_starts(rows) | mark_run_starts(string_hashes)
     variants, rows, string_hashes = variants[is_unique], rows[is_unique], string_hashes[is_unique]
-    packed_fields = np.stack([variants[field] for field in _HASHED_FIELDS], axis=1).view(np.int64)[:, 0]
+    hashed_fields = [hashed_flags[is_unique], *(variants[field] for field in _HASHED_FIELDS)]
+    packed_fields = np.stack(hashed_fields, axis=1).view(np.int64)[:, 0]
     # Added, so that a name without removed text keeps the hash, and so the cluster id, of earlier releases.
     removed_text = variants["removed_hash"].astype(np.int64) << 16 | variants["removed_kinds"]
     variant_hashes = combine_hashes(
