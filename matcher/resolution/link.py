@@ -24,7 +24,7 @@ from matcher.resolution.linking.assignment import LinkAssigner, LinkColumns
 from matcher.resolution.linking.entities import Entities, read_details
 from matcher.resolution.review.link_selection import UncertainLinks, select_uncertain_links
 from matcher.resolution.run import ReviewPairs, Run
-from matcher.runtime.arrays import BoolArray, IntArray, mark_run_starts, take_or_default
+from matcher.runtime.arrays import mark_run_starts, take_or_default
 from matcher.runtime.parallel import create_workers
 from matcher.scoring.adapted_model import resolve_model
 from matcher.scoring.stages import (
@@ -35,8 +35,6 @@ from matcher.scoring.stages import (
     load_evidence,
     score_table,
 )
-
-_UNRELATED_NAME_LOG_ODDS = -2.2  # a probability of 0.1, where review starts
 
 
 class FittedReference(NamedTuple):
@@ -157,15 +155,16 @@ class LinkRun(Run[QueryOptions]):
 
     def select_uncertain_links(self, threshold: float) -> UncertainLinks:
         """Return the pairs for review, the most uncertain query first."""
-        has_columns = self.encoded.records is not None
-        return select_uncertain_links(self.assigner, threshold, self.mark_unrelated_names if has_columns else None)
-
-    def mark_unrelated_names(self, query_rows: IntArray, reference_rows: IntArray) -> BoolArray:
-        """Mark the pairs of named rows whose names and aliases alone would be no candidates for review."""
         scorer = self.scored.scorer.record_scorer
-        assert scorer is not None
-        records = self.encoded.record_of_row[query_rows], self._reference.record_of_row[reference_rows]
-        return scorer.compute_name_log_odds(*records) < _UNRELATED_NAME_LOG_ODDS
+        if scorer is None:
+            return select_uncertain_links(self.assigner, threshold)
+        return select_uncertain_links(
+            self.assigner,
+            threshold,
+            lambda rows, reference_rows: scorer.mark_unrelated_names(
+                self.encoded.record_of_row[rows], self._reference.record_of_row[reference_rows]
+            ),
+        )
 
     def count_review_pairs(self, threshold: float) -> int:
         return len(self.select_uncertain_links(threshold).query_rows)

@@ -52,6 +52,7 @@ _COMPANY_NAME_FLOOR = -6.0  # the log-odds that an unrelated name is a trading n
 _SITE_NAME_FLOOR_INTERCEPT = -8.0  # for names with no token in common
 _SITE_NAME_FLOOR_SLOPE = 8.0  # times the square root of the cosine, so that equal tokens give even odds
 _MIN_INFORMATIVE_LOG_ODDS = -5.0  # the name model does not rank the pairs below this
+_UNRELATED_NAME_LOG_ODDS = -2.2  # a probability of 0.1, where review starts
 _MATCHING_NAME_LOG_ODDS = 2  # names at or above this need no floor and are not checked for affiliates
 _MAX_ALIAS_LOG_ODDS = 2.2  # so that an alias match does not survive another location or domain
 _ALIAS_PENALTY = 1.0  # so that a company's own name wins over another's equal alias
@@ -118,9 +119,9 @@ class RecordScorer:
             return np.zeros(len(left), np.float32)
         return self.compute_log_odds(left, right) - replace(self, uses_left_aliases=False).compute_log_odds(left, right)
 
-    def compute_name_log_odds(self, left: IntArray, right: IntArray) -> FloatArray:
-        """Return the log-odds of each pair's best names or aliases, without its other fields."""
-        return self._select_best_names(left, right).log_odds
+    def mark_unrelated_names(self, left: IntArray, right: IntArray) -> BoolArray:
+        """Mark the pairs whose names and aliases alone would not even reach review."""
+        return self._select_best_names(left, right).log_odds < _UNRELATED_NAME_LOG_ODDS
 
     def collect_evidence(self, left: IntArray, right: IntArray) -> tuple[NameEvidence, Float64Array]:
         """Return the arguments of `combine_evidence` that depend on the pair."""
