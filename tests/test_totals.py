@@ -378,7 +378,21 @@ def test_repeated_rows_need_a_choice():
     assert compute_totals([january[["name", "paid"]], february]) == [280]
 
 
-def test_appending_a_month_again(tmp_path):
+@pytest.mark.parametrize("date", ["2/3/2026", "03.02.2026", "03-Feb-26"])
+def test_repeated_row_is_found_after_a_spreadsheet_reformats_its_date(date):
+    inputs = [build_frame("name|date|paid", f"{FORGE}|{value}|10") for value in ("2026-02-03", date, "2026-02-04")]
+    assert compute_totals(inputs, repeated_rows="drop") == [20]
+
+
+def test_each_input_has_its_own_sign_column():
+    inputs = [
+        build_frame("name|paid|D/C", f"{FORGE}|100|D", f"{FORGE}|40|C"),
+        build_frame("name|paid|Soll/Haben", f"{FORGE}|10|S", f"{FORGE}|3|H"),
+    ]
+    assert compute_totals(inputs) == [67]
+
+
+def test_appending_a_month_again():
     months = {month: build_frame("name|invoice|paid", f"{FORGE}|{month}|10") for month in ("jan", "feb")}
     options = {"previous": matcher.dedupe(months, amount="paid"), "append": True}
     with pytest.raises(MatcherError, match="`repeated_rows='drop'`"):

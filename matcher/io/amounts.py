@@ -36,17 +36,15 @@ _MAX_LISTED_CELLS = 10
 _CATEGORY_SAMPLE_SIZE = 2000
 _MAX_CATEGORY_COUNT = 200  # in the sample; there are about 180 currencies
 
-_DEBIT_CREDIT_PAIRS = (
+_DEBIT_CREDIT_WORDS = (
     "d/c d/k s/h dr/cr db/cr dbit/crdt debit/credit debet/credit debet/kredit débit/crédit débito/crédito soll/haben "
     "debe/haber cargo/abono dare/avere af/bij wn/ma дебет/кредит дт/кт 借方/貸方 借方/贷方 借/贷 차변/대변 +/- "
-    "invoice/creditnote invoice/creditmemo rechnung/gutschrift facture/avoir"
+    "invoice/credit invoice/creditnote invoice/creditmemo rechnung/gutschrift facture/avoir"
 )
-_DEBIT_WORDS, _CREDIT_WORDS = map(
-    frozenset, zip(*(pair.split("/") for pair in _DEBIT_CREDIT_PAIRS.split()), strict=True)
-)
+_DEBIT_CREDIT_PAIRS = [pair.split("/") for pair in _DEBIT_CREDIT_WORDS.split()]
 # SHKZG is SAP's name, and CdtDbtInd that of ISO 20022.
 _SIGN_HEADING_PATTERN = re.compile(
-    r"d[eé]b.*cr[eé]d|cr[eé]d.*d[eé]b|soll.*haben|^(dc|cd|drcr|crdr|sh|shkz|cdtdbt|sign|sens)(?!\w{10})"
+    "d[eé]b.*cr[eé]d|cr[eé]d.*d[eé]b|soll.*haben|shkz|cdtdbt|drcr|crdr|^(dc|cd|sh|sign|sens)(ind|indicator|flag|code)?$"
 )
 _OTHER_HEADING_PATTERN = re.compile("card|method|tender|funding|payment(type|mode)|grade|class|rating|categor")
 
@@ -123,49 +121,51 @@ def read_amounts(
     frame = inputs.frame
     column_name = inputs.require_column(amount, "amount")
     by_names = list(dict.fromkeys(find_column(frame, name, "by") for name in by))
-    currency_column = None if currency is None or currency == "none" else find_column(frame, currency, "currency")
+    if currency is not None:
+        currency = "none" if str(currency).lower() == "none" else find_column(frame, currency, "currency")
     texts = {
         name: pc.utf8_trim_whitespace(format_with_arrow(column))
         for name, column in frame.items()
-        if name != column_name and name != inputs.source_column
+        if name not in (column_name, inputs.source_column)
     }
     categories = {
         name: values.dictionary_encode()
         for name, values in texts.items()
-        if name == currency_column or (name != inputs.name_column and _is_categorical(frame[name], values))
+        if name == currency or (name != inputs.name_column and _is_categorical(frame[name], values))
     }
+    by_columns = {name: _clean_by_column(frame[name]) for name in by_names}
+    by_codes = np.zeros(len(frame), np.int64)
+    for column in by_columns.values():
+        codes, distinct_values = pd.factorize(column, sort=True, use_na_sentinel=False)
+        by_codes = pd.factorize(by_codes * len(distinct_values) + codes, sort=True)[0]
     try:
         decimals, units, is_heading = _parse_inputs(inputs, column_name, decimal_mark)
-        sign_column, is_debit, is_credit = _find_sign_column(categories, is_heading, by_names)
+        sign_columns, is_debit, is_credit = _find_sign_columns(categories, is_heading, by_names)
         floats = _to_floats(decimals)
         is_negated = np.zeros(len(frame), bool)
         is_total_row = is_heading.copy()
-        for _, rows in inputs.parts:
+        titles_by_sign = {}
+        for table, rows in inputs.parts:
             values = floats[rows]
             # Credits that already have the opposite sign of the debits are left as they are.
             if _find_usual_sign(values[is_credit[rows]]) == _find_usual_sign(values[is_debit[rows]]):
                 is_negated[rows] = is_credit[rows]
             part_texts = texts if len(rows) == len(frame) else {name: text.take(rows) for name, text in texts.items()}
-            signed_values = (
-                [values, np.where(is_negated[rows], -values, values)] if is_negated[rows].any() else [values]
-            )
-            for amounts in signed_values:  # An export's subtotal may or may not subtract the credits.
-                is_total_row[rows] |= mark_total_rows(part_texts, inputs.name_column, amounts)
-        notes = []
-        if is_negated.any():
-            decimals = pc.if_else(is_negated, pc.negate(decimals), decimals)
-            notes.append(f"Subtracted the rows that the column {sign_column!r} marks as credits.")
-        by_columns = {name: _clean_by_column(frame[name]) for name in by_names}
-        by_codes = np.zeros(len(frame), np.int64)
-        for column in by_columns.values():
-            codes, distinct_values = pd.factorize(column, sort=True, use_na_sentinel=False)
-            by_codes = pd.factorize(by_codes * len(distinct_values) + codes, sort=True)[0]
+            is_total_row[rows] |= mark_total_rows(part_texts, inputs.name_column, values)
+            if is_negated[rows].any():  # An export's subtotal may or may not subtract the credits.
+                values = np.where(is_negated[rows], -values, values)
+                is_total_row[rows] |= mark_total_rows(part_texts, inputs.name_column, values)
+            titles_by_sign[_find_usual_sign(values)] = table.title
         is_counted = ~is_total_row & (floats != 0)
-        currencies = assign_currencies(
-            inputs, column_name, units, categories, currency_column or currency, by_codes, is_counted
-        )
+        currencies = assign_currencies(inputs, column_name, units, categories, currency, by_codes, is_counted)
     except MatcherError as error:
         raise MatcherError("The ", Parameter("amount"), f" column {column_name!r} ", error.message) from None
+    notes = []
+    if is_negated.any():
+        decimals = pc.if_else(is_negated, pc.negate(decimals), decimals)
+        notes.append(f"Subtracted the rows that are credits by the column {', '.join(map(repr, sign_columns))}.")
+    if len(titles_by_sign) > 1:
+        notes.append(f"Most amounts of {titles_by_sign[-1]} are negative, and offset those of {titles_by_sign[1]}.")
     return Amounts(column_name, decimals, is_total_row, by_columns, by_codes, currencies, notes)
 
 
@@ -192,35 +192,38 @@ def _is_categorical(column: "pd.Series[Any]", values: pa.Array) -> bool:
     )
 
 
-def _find_sign_column(
+def _find_sign_columns(
     categories: Mapping[Hashable, pa.DictionaryArray], is_heading: BoolArray, by_names: Collection[Hashable]
-) -> tuple[Hashable, BoolArray, BoolArray]:
-    """Return the column whose values are mostly debit and credit, or None, and the rows with each."""
+) -> tuple[list[Hashable], BoolArray, BoolArray]:
+    """Return the columns whose values are mostly debit and credit, and the rows that they mark as each."""
+    names = []
+    is_any_debit, is_any_credit = np.zeros((2, len(is_heading)), bool)
     for name, column in categories.items():
+        heading = re.sub(r"[\W_]", "", normalize_column_name(name))
+        has_sign_heading = _SIGN_HEADING_PATTERN.search(heading)
         words = [re.sub(r"[\s._]", "", normalize_column_name(value)) for value in column.dictionary.to_pylist()]
-        if _CREDIT_WORDS.isdisjoint(words):
+        pairs = [pair for pair in _DEBIT_CREDIT_PAIRS if pair[1] in words and (pair[0] in words or has_sign_heading)]
+        if not pairs or _OTHER_HEADING_PATTERN.search(heading):  # Debit and credit are also kinds of card.
             continue
+        debit_words, credit_words = zip(*pairs, strict=True)
         is_debit, is_credit, is_blank = (
             np.array([word in vocabulary for word in words])[column.indices.to_numpy()]
-            for vocabulary in (_DEBIT_WORDS, _CREDIT_WORDS, ("",))
+            for vocabulary in (debit_words, credit_words, ("",))
         )
-        if 2 * np.count_nonzero(is_debit | is_credit) <= np.count_nonzero(~is_blank & ~is_heading):
+        other_count = np.count_nonzero(~(is_debit | is_credit | is_blank | is_heading))
+        if other_count >= np.count_nonzero(is_debit | is_credit):
             continue
-        heading = re.sub(r"[\W_]", "", normalize_column_name(name))
-        if _SIGN_HEADING_PATTERN.search(heading) and not _OTHER_HEADING_PATTERN.search(heading):
-            return name, is_debit, is_credit
-        # Debit and credit are also kinds of card, and C and D are also grades.
-        if _OTHER_HEADING_PATTERN.search(heading) or not is_debit.any():
-            continue
-        if max(map(len, (_DEBIT_WORDS | _CREDIT_WORDS).intersection(words))) > 1 or "+" in words:
-            return name, is_debit, is_credit
-        if (is_debit | is_credit | is_blank | is_heading).all() and name not in by_names:
+        if has_sign_heading or not all(len(word) == 1 and word.isalpha() for word in credit_words):
+            names.append(name)
+            is_any_debit |= is_debit
+            is_any_credit |= is_credit
+        elif not other_count and name not in by_names:  # C and D are also grades.
             raise MatcherError(
                 f"may have its sign in the column {name!r}. To subtract the credits, use ",
                 Parameter("rename"),
                 " to name that column 'Debit/Credit'; if it is no sign, name it 'Category'.",
             )
-    return None, np.zeros(len(is_heading), bool), np.zeros(len(is_heading), bool)
+    return names, is_any_debit & ~is_any_credit, is_any_credit
 
 
 def _parse_inputs(

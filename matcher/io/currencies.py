@@ -66,6 +66,15 @@ def assign_currencies(
     if columns:
         column_labels = _label_home_currency(inputs, column_labels, pc.is_valid(text_labels))
     format_labels = no_labels if currency == "none" else _read_format_labels(inputs, amount_column)
+    group_count = int(group_of_row.max(initial=0)) + 1
+    # The usual case needs no grouping.
+    distinct = {
+        label
+        for labels in (column_labels, text_labels, format_labels)
+        for label in labels.drop_null().unique().to_pylist()
+    }
+    if len(distinct) <= 1:
+        return Currencies([min(distinct, default="")], np.zeros(group_count, np.int64))
     table = pa.table(
         {
             "group": group_of_row,
@@ -92,7 +101,6 @@ def assign_currencies(
             written_labels.add(evidence.label)
             if not codes_by_group[group]:
                 raise _build_error(inputs, amount_column, next(iter(columns), None), first_evidence[group], evidence)
-    group_count = int(group_of_row.max(initial=0)) + 1
     if not codes_by_group or frozenset.intersection(*codes_by_group.values()):
         return Currencies([min(written_labels, default="")], np.zeros(group_count, np.int64))
     labels = pd.Series(["/".join(sorted(codes_by_group.get(group, ()))) for group in range(group_count)])

@@ -19,10 +19,11 @@ from matcher.errors import MatcherError, Parameter
 from matcher.io.input_table import InputTable
 from matcher.io.sources import SOURCE_COLUMN, CombinedInput, Inputs, combine_inputs
 from matcher.io.tables.conversion import to_strings
+from matcher.io.tables.dates import parse_dates
 from matcher.io.tables.formatting import format_count
 from matcher.io.tables.row_keys import clean_values
 from matcher.options import DedupeOptions, list_values
-from matcher.runtime.arrays import Int64Array, IntArray, to_bool_mask
+from matcher.runtime.arrays import Int64Array, IntArray, combine_chunks, to_bool_mask
 from matcher.runtime.hashing import combine_hashes, find_indices, hash_strings
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ def _find_earlier_rows(inputs: CombinedInput, amounts: "Amounts") -> IntArray:
         for name in earlier_layout & later_layout:
             row_keys = combine_hashes(row_keys, hashes[name])
             has_details |= is_filled[name]
-        row_keys = _number_copies(row_keys, parts)
+        row_keys = _make_keys_unique(row_keys, parts)
         earlier, later = (has_details & np.isin(parts, parts_by_layout[key]) for key in (earlier_layout, later_layout))
         matches = find_indices(row_keys[earlier], row_keys[later])
         later_rows, matched_rows = rows[later][matches >= 0], rows[earlier][matches[matches >= 0]]
@@ -121,12 +122,17 @@ def _find_earlier_rows(inputs: CombinedInput, amounts: "Amounts") -> IntArray:
     return earlier_rows
 
 
-def _number_copies(keys: Int64Array, parts: IntArray) -> Int64Array:
+def _make_keys_unique(keys: Int64Array, parts: IntArray) -> Int64Array:
     """Make the equal keys of each part distinct, so that its second copy matches only another part's second copy."""
     return combine_hashes(keys, pd.Series(keys).groupby(combine_hashes(keys, parts)).cumcount().to_numpy())
 
 
 def _normalize_values(column: "pd.Series[Any]") -> pa.Array:
-    """Remove what differs between a workbook and a CSV file of the same rows: a date's midnight, and padding zeros."""
-    strings = pc.replace_substring_regex(clean_values(to_strings(column)), r"[ T]00:00:00$", "")
-    return pc.replace_substring_regex(strings, r"^(-?)0*(\d+)(?:[.,]0+|[.,](\d*?)0*)?$", r"\1\2.\3")
+    """Remove what a spreadsheet changes when it saves the same rows: the format of dates, and padding zeros."""
+    encoded = clean_values(to_strings(column)).dictionary_encode()
+    values = pc.replace_substring_regex(encoded.dictionary, r"^(-?)0*(\d+)(?:[.,](\d*?)0*)?$", r"\1\2.\3").to_pandas()
+    # The order of day and month is the one under which more dates are valid, and then more are equal.
+    readings = parse_dates(values[values.str.match(r"\d{1,4}[-/.]\w+[-/.]\d\d")])
+    dates = min(readings, key=lambda dates: (dates.isna().sum(), dates.nunique())).dropna()
+    values[dates.index] = dates.astype(str)
+    return combine_chunks(pa.array(values, pa.large_string())).take(encoded.indices)

@@ -114,6 +114,8 @@ def summarize_amounts(amounts: Amounts, is_named: BoolArray, totals: pa.Table) -
     for code, label in enumerate(amounts.currencies.labels):
         has_currency = currency_codes == code
         is_detail = has_currency & ~amounts.is_total_row
+        if len(amounts.currencies.labels) > 1 and not is_detail.any():  # total rows that state no currency
+            continue
         is_selected = has_currency[totals[_ROW_COLUMN].to_numpy()]
         ranking = _merge_by_values(amounts, totals if is_selected.all() else totals.filter(is_selected))
         summaries.append(

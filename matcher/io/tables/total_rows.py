@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from matcher.io.tables.column_lookup import has_legal_form
-from matcher.runtime.arrays import BoolArray, Float64Array, IntArray, to_bool_mask
+from matcher.runtime.arrays import BoolArray, Float64Array, IntArray, get_utf8_buffers, to_bool_mask
 
 # These are also names of companies, or ordinary words.
 _AMBIGUOUS_WORDS = (
@@ -45,6 +45,8 @@ _AFFIX_PATTERN = re.compile(
     rf"|[\s:(*-]*(?:(?<![^\W\d_])(?:{_WORDS})|{_UNSPACED_WORDS}){_DECORATION}$",
     re.IGNORECASE,
 )
+# For Arrow. A pattern that is anchored at one end rejects most values after a few bytes.
+_PREFILTERS = (f"(?i)^[[:punct:] 【（［＊]*(?:{_WORDS})", f"(?i)(?:{_WORDS})[[:punct:] 】）］＊：]*$")
 _MAX_LABEL_LENGTH = 200
 _MAX_SUMMED_ROWS = 2000  # and total rows, where a sum has no known start; bounds the time for each candidate
 _CENT = 0.01
@@ -84,7 +86,11 @@ def mark_total_rows(texts: Mapping[Hashable, pa.Array], name_column: Hashable, a
     for row, candidate in _find_labels(texts, name_column):
         if row not in candidates or candidate.sign.value < candidates[row].sign.value:
             candidates[row] = candidate
-    is_total = _Confirmer(texts, name_column, amounts).confirm_rows(candidates)
+    is_total = (
+        _SumChecker(texts, name_column, amounts, candidates).check_rows()
+        if candidates
+        else np.zeros(len(amounts), bool)
+    )
     # A blank invoice number, or a status "Total", is ordinary if most of its rows are not sums.
     weak_rows = [
         row
@@ -102,7 +108,11 @@ def _find_labels(texts: Mapping[Hashable, pa.Array], name_column: Hashable) -> I
     is_unnamed = to_bool_mask(pc.equal(texts[name_column], ""))
     find_subject = functools.cache(_find_subject)
     for column_name, values in texts.items():
-        rows = np.flatnonzero(to_bool_mask(pc.match_substring_regex(values, f"(?i){_WORDS}")))
+        if get_utf8_buffers(values).data.max(initial=0) < ord("A"):  # no letters
+            continue
+        rows = np.flatnonzero(
+            to_bool_mask(pc.or_(*(pc.match_substring_regex(values, pattern) for pattern in _PREFILTERS)))
+        )
         for row, value in zip(rows.tolist(), values.take(rows).to_pylist(), strict=True):
             if (subject := find_subject(value)) is None:
                 continue
@@ -130,76 +140,85 @@ def _find_layout_rows(texts: Mapping[Hashable, pa.Array], name_column: Hashable)
     return list(rows[lacks_detail].tolist())
 
 
-class _Confirmer:
-    """Tests each candidate's amount against sums of detail rows, which are those that are not total rows."""
+class _SumChecker:
+    """Compares each candidate's amount with sums of detail rows, which are those that are not total rows."""
 
-    def __init__(self, texts: Mapping[Hashable, pa.Array], name_column: Hashable, amounts: Float64Array) -> None:
+    def __init__(
+        self,
+        texts: Mapping[Hashable, pa.Array],
+        name_column: Hashable,
+        amounts: Float64Array,
+        candidates: Mapping[int, _Candidate],
+    ) -> None:
         self._texts = texts
         self._name_column = name_column
+        self._names = texts[name_column]
         self._amounts = amounts
+        self._candidates = candidates
+        self._label_counts = Counter(candidates.values())
+        self._sums_by_value = self._sum_by_value({candidate.subject for candidate in candidates.values()} - {""})
         self._prefix_sums = np.append(0, np.cumsum(amounts, dtype=np.longdouble))
         self._is_integral = bool((amounts == np.round(amounts)).all())
+        # A block is the rows between two total rows. These are the sum and the number of the detail rows above each.
+        self._block_sums, self._block_counts = np.zeros((2, len(candidates) + 1))
+        self._total_count = self._block_start = 0
+        self._excluded_sum = 0.0
 
-    def confirm_rows(self, candidates: Mapping[int, _Candidate]) -> BoolArray:
-        amounts, prefix_sums = self._amounts, self._prefix_sums
+    def check_rows(self) -> BoolArray:
+        amounts, candidates = self._amounts, self._candidates
         is_total = np.zeros(len(amounts), bool)
-        sums_by_value = self._sum_by_value({candidate.subject for candidate in candidates.values()} - {""})
-        # The sum and the number of the detail rows above each total row. An outer total starts at one of them.
-        block_sums, block_counts = np.zeros(len(candidates) + 1), np.zeros(len(candidates) + 1, np.int64)
-        total_count = block_start = 0
-        excluded_sum = 0.0
         rows = sorted(candidates)
-        label_counts = Counter(candidates.values())
-        names = self._texts[self._name_column]
-        for row, next_row in zip(rows, [*rows[1:], len(amounts)], strict=False):
-            sign, column_name, subject = candidates[row]
-            if (
-                sign not in (_Sign.CERTAIN, _Sign.BARE)
-                and candidates.get(row - 1) == candidates[row]
-                and not is_total[row - 1]
-            ):
-                continue  # equal payments with one description
-            blocks = slice(max(total_count - _MAX_SUMMED_ROWS, 0), total_count + 1)
-            detail_sum, detail_count = float(prefix_sums[row]) - excluded_sum, row - total_count
-            summed_counts = detail_count - block_counts[blocks]
-            is_block_sum = self._mark_sums(row, detail_sum - block_sums[blocks], summed_counts)
-            if sign is _Sign.PHRASE and subject in sums_by_value:
-                is_total[row] = self._mark_sums(row, *sums_by_value[subject]).any()
-            if sign is _Sign.PHRASE and self._is_beside_subject(row, subject):
-                sign = _Sign.SUBTOTAL
-            elif sign is _Sign.PHRASE and column_name != self._name_column and names[row] == names[row - 1]:
-                # "Vendor total" may follow one invoice, but a description that occurs once must sum several.
-                sign = _Sign.SUBTOTAL if label_counts[candidates[row]] > 1 else _Sign.LAYOUT
-            if sign is _Sign.CERTAIN:
+        for row, next_row in zip(rows, [*rows[1:], len(amounts)], strict=True):
+            if self._is_total(row, next_row):
                 is_total[row] = True
-            elif sign is _Sign.BARE:
-                is_total[row] = is_block_sum.any()
-            elif sign is _Sign.PHRASE:  # One equal amount above "Total Wine" is a coincidence.
-                is_total[row] |= (is_block_sum & (summed_counts > 1)).any() and not self._is_company(row, column_name)
-            else:
-                starts = np.arange(row - 1, max(block_start, row - _MAX_SUMMED_ROWS) - 1, -1)
-                starts_above = starts[self._mark_sums(row, prefix_sums[row] - prefix_sums[starts], row - starts)]
-                if sign is _Sign.LAYOUT:
-                    is_total[row] = any(
-                        len(names[start:row].unique()) == 1 for start in starts_above[starts_above < row - 1][:1]
-                    )
-                else:
-                    stops = np.arange(row + 2, min(next_row, row + _MAX_SUMMED_ROWS) + 1)
-                    is_sum_below = self._mark_sums(row, prefix_sums[stops] - prefix_sums[row + 1], stops - row - 1)
-                    is_total[row] |= is_block_sum.any() or len(starts_above) > 0 or is_sum_below.any()
-            if is_total[row]:
-                total_count += 1
-                block_sums[total_count], block_counts[total_count] = detail_sum, detail_count
-                block_start = row + 1
-                excluded_sum += amounts[row]
+                self._block_sums[self._total_count + 1] = self._prefix_sums[row] - self._excluded_sum
+                self._block_counts[self._total_count + 1] = row - self._total_count
+                self._total_count += 1
+                self._block_start = row + 1
+                self._excluded_sum += amounts[row]
         for row in rows:
             if candidates[row].sign is _Sign.BARE and not is_total[row] and len(amounts) > 2:
-                other_sum = np.array([prefix_sums[-1] - excluded_sum - amounts[row]])
+                other_sum = np.array([self._prefix_sums[-1] - self._excluded_sum - amounts[row]])
                 is_sum = self._mark_sums(row, other_sum, np.array([len(amounts) - 1])).any()
                 is_total[row] = is_sum or (row == len(amounts) - 1 and self._is_footer(is_total))
         return is_total
 
-    def _mark_sums(self, row: int, sums: Float64Array, row_counts: IntArray) -> BoolArray:
+    def _is_total(self, row: int, next_candidate_row: int) -> bool:
+        candidate = sign, column_name, subject = self._candidates[row]
+        if sign is _Sign.CERTAIN:
+            return True
+        if sign is _Sign.BARE:
+            return len(self._match_blocks(row)) > 0
+        if self._candidates.get(row - 1) == candidate and self._block_start != row:
+            return False  # equal payments with one description
+        if sign is _Sign.PHRASE:
+            if subject in self._sums_by_value and self._mark_sums(row, *self._sums_by_value[subject]).any():
+                return True
+            if self._is_beside_subject(row, subject):
+                sign = _Sign.SUBTOTAL
+            elif column_name != self._name_column and self._names[row] == self._names[row - 1]:
+                # "Vendor total" may follow one invoice, but a description that occurs once must sum several.
+                sign = _Sign.SUBTOTAL if self._label_counts[candidate] > 1 else _Sign.LAYOUT
+            else:  # One equal amount above "Total Wine" is a coincidence.
+                return bool((self._match_blocks(row) > 1).any()) and not self._is_company(row, column_name)
+        sums = self._prefix_sums
+        counts = np.arange(1, min(row - self._block_start, _MAX_SUMMED_ROWS) + 1)
+        counts = counts[self._mark_sums(row, sums[row] - sums[row - counts], counts)]
+        if sign is _Sign.LAYOUT:
+            return any(len(self._names[row - count : row].unique()) == 1 for count in counts[counts > 1][:1])
+        if len(counts) or len(self._match_blocks(row)):
+            return True
+        counts = np.arange(1, min(next_candidate_row - row, _MAX_SUMMED_ROWS))  # a subtotal above its rows
+        return bool(self._mark_sums(row, sums[row + 1 + counts] - sums[row + 1], counts).any())
+
+    def _match_blocks(self, row: int) -> Float64Array:
+        """Return the row count of each run of whole blocks that ends at `row` and sums to its amount."""
+        blocks = np.append(0, np.arange(max(self._total_count - _MAX_SUMMED_ROWS, 0), self._total_count) + 1)
+        sums = float(self._prefix_sums[row]) - self._excluded_sum - self._block_sums[blocks]
+        counts = row - self._total_count - self._block_counts[blocks]
+        return np.asarray(counts[self._mark_sums(row, sums, counts)])
+
+    def _mark_sums(self, row: int, sums: Float64Array, row_counts: IntArray | Float64Array) -> BoolArray:
         """Mark the `sums`, each of `row_counts` amounts, that equal the amount of `row` but for their rounding."""
         amount = self._amounts[row]
         # Each amount is off by up to half a unit, and the errors of many amounts mostly cancel.
