@@ -1,4 +1,10 @@
-"""Relate acronyms to the words that they abbreviate. `start` and `stop` are token indices."""
+"""Relate acronyms to the words that they abbreviate. `start` and `stop` are token indices.
+
+`find_adjacent_acronym` finds an acronym inside a name, by dynamic programming over its prefixes.
+`compute_initials_key` gives an acronym and its expansion one key, by which blocking pairs two names.
+
+    "ODU - Old Dominion University" -> token 0        "odu", "old dominion university" -> equal keys
+"""
 
 from matcher.names.normalization import flags
 from matcher.names.normalization.flags import MIN_NON_ASCII_BYTE, SPACE
@@ -14,10 +20,10 @@ FROM_WORDS = 1  # "Old Dominion University Foundation"
 FROM_LEADING_ACRONYM = 2  # "ODU Foundation"
 FROM_WHOLE_ACRONYM = 3  # "ODUF"
 
-_MIN_ACRONYM_LENGTH = 3
-_MAX_ACRONYM_LENGTH = 8
+_MIN_ACRONYM_LENGTH = 3  # two letters match too many names
+_MAX_ACRONYM_LENGTH = 8  # a longer token is a word
 _MAX_LEADING_ACRONYM_LENGTH = 5
-_MAX_LETTERS_PER_WORD = 3
+_MAX_LETTERS_PER_WORD = 3  # "Nabisco" takes up to three letters from each word
 _MAX_FUNCTION_WORD_LENGTH = 5
 _SKIPPED_ROLES = flags.ROLE_FUNCTION_WORD | flags.ROLE_STOP_WORD
 _VOWELS = tuple(b"aeiou")

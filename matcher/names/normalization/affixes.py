@@ -1,6 +1,8 @@
 """Find the affixes of a name: addresses, region suffixes, acronyms, account codes and payment references.
 
-`start` and `stop` are token indices, and bound the part of the name that is examined.
+Each function tests the shapes, gaps and roles of the tokens `start:stop`, and returns an index or narrower bounds.
+
+    "000417 Tolland" -> "Tolland"        "Tessel Corp /DE/" -> "Tessel Corp", with the region US-DE
 """
 
 from matcher.names.normalization import flags
@@ -18,12 +20,22 @@ from matcher.names.normalization.phrase_matcher import (
 from matcher.runtime.jit import kernel_helper
 
 _GAP_BETWEEN_WORDS = flags.GAP_SPACE | flags.GAP_BREAK & ~flags.GAP_SLASH
-_MIN_CODE_LENGTH = 6
+_MIN_CODE_LENGTH = 6  # "B2B" and "H2O" are names
 _MIN_LEADING_CODE_LENGTH = 8  # "HX2041 Leasing" is a name
 _MIN_SET_OFF_CODE_LENGTH = 5
-_MIN_ALTERNATION_COUNT = 3
-_MAX_LETTER_RUN_LENGTH = 5
+_MIN_ALTERNATION_COUNT = 3  # between letters and digits; "Web2Go" has two
+_MAX_LETTER_RUN_LENGTH = 5  # a longer run is a word
 _MIN_SERIAL_NUMBER_LENGTH = 4
+_ROLE_ANY_LOCATION = flags.ROLE_LOCATION | flags.ROLE_REGION_CODE
+_ROLE_NOT_IN_CITY = flags.ROLE_GENERIC | flags.ROLE_FUNCTION_WORD | flags.ROLE_NUMERAL
+_MAX_SERIES_NUMBER_LENGTH = 4
+_MIN_PREFIX_CODE_LENGTH = 4
+_MIN_SUFFIX_CODE_LENGTH = 3
+_MIN_WORD_LENGTH_BEFORE_CODE = 4
+_MAX_CITY_TOKEN_COUNT = 4
+_MAX_REGION_TOKEN_COUNT = 3
+_MAX_STREET_TOKEN_COUNT = 5  # including the house number
+_MAX_EXACT_ACRONYM_LENGTH = 3  # a longer acronym may end in one unmatched letter
 
 
 @kernel_helper
@@ -67,18 +79,6 @@ def strip_reference_codes(name: AnnotatedName, start: int, stop: int) -> tuple[i
     if _is_reference_code(name, start, code_stop, min_length) and is_distinctive(name, code_stop, stop):
         start = code_stop
     return start, stop
-
-
-_ROLE_ANY_LOCATION = flags.ROLE_LOCATION | flags.ROLE_REGION_CODE
-_ROLE_NOT_IN_CITY = flags.ROLE_GENERIC | flags.ROLE_FUNCTION_WORD | flags.ROLE_NUMERAL
-_MAX_SERIES_NUMBER_LENGTH = 4
-_MIN_PREFIX_CODE_LENGTH = 4
-_MIN_SUFFIX_CODE_LENGTH = 3
-_MIN_WORD_LENGTH_BEFORE_CODE = 4
-_MAX_CITY_TOKEN_COUNT = 4
-_MAX_REGION_TOKEN_COUNT = 3
-_MAX_STREET_TOKEN_COUNT = 5  # including the house number
-_MAX_EXACT_ACRONYM_LENGTH = 3  # a longer acronym may end in one unmatched letter
 
 
 @kernel_helper

@@ -1,6 +1,9 @@
 """Learn affixes from a list: prefixes and suffixes that recur with unrelated names, and chains with many sites.
 
-Each step takes a slice of the names or a group of rows with one stem, so a distributed engine can run it too.
+An affix is learned if removing it often gives another name of the list. Each step takes a slice of the names or a
+group of rows with one stem, so a distributed engine can run it too.
+
+    "zedpay normart", "normart", "zedpay tessel", "tessel", ... -> the prefix "zedpay"
 """
 
 import re
@@ -38,19 +41,19 @@ from matcher.runtime.parallel import Workers
 PREFIX, SUFFIX, CHAIN = "prefix", "suffix", "chain"
 KIND_BY_RULE_KEY = {"prefixes": PREFIX, "suffixes": SUFFIX, "chains": CHAIN}
 
-_MAX_AFFIX_TOKEN_COUNT = 4
-_MIN_STEM_LENGTH = 4
-_TARGET_SAMPLE_SIZE = 40_000
-_SAMPLING_MULTIPLIER = 0x9E3779B1
-_MIN_SUPPORT = 5
-_MIN_SUPPORT_RATE = 1 / 3
-_RATE_PSEUDOCOUNT = 5
+_MAX_AFFIX_TOKEN_COUNT = 4  # bounds the splits of a name
+_MIN_STEM_LENGTH = 4  # a shorter stem equals another name by chance
+_TARGET_SAMPLE_SIZE = 40_000  # bounds the time; a rare affix may be missed
+_SAMPLING_MULTIPLIER = 0x9E3779B1  # Knuth's multiplicative hash
+_MIN_SUPPORT = 5  # fewer names may be the sister companies of a few groups
+_MIN_SUPPORT_RATE = 1 / 3  # an ordinary word seldom leaves another name
+_RATE_PSEUDOCOUNT = 5  # so that a rare affix needs a higher rate
 _MIN_COMMON_WORD_COUNT = 50  # in the background corpus
 _MAX_AFFIXES_PER_STEM = 3  # a stem with more is a brand that many affiliates share
-_MAX_AFFIX_COUNT = 200
-_MIN_QUALIFIER_COUNT = 4
-_MIN_SITE_QUALIFIER_COUNT = 2
-_MIN_SITE_QUALIFIER_RATE = 0.2
+_MAX_AFFIX_COUNT = 200  # bounds the regular expression that removes them
+_MIN_QUALIFIER_COUNT = 4  # two or three may be sister companies
+_MIN_SITE_QUALIFIER_COUNT = 2  # one may be a surname that is also a town
+_MIN_SITE_QUALIFIER_RATE = 0.2  # low, because the list of towns lacks the small ones
 _MEANINGFUL_ROLES = (
     flags.ROLE_AFFILIATE
     | flags.ROLE_SERIES

@@ -1,4 +1,10 @@
-"""Recognize a legal form that is attached to the last word, truncated or misspelled."""
+"""Recognize a legal form that is attached to the last word, truncated or misspelled.
+
+An attached form is found by hashing each suffix of the word. A damaged one is aligned with the long spellings that
+start with the same three letters. Either way, the result of `match_phrases` is corrected in place.
+
+    "RehbachGmbH" -> "Rehbach GmbH"        "Olivares Sociedda Anonima" -> "Olivares Sociedad Anonima"
+"""
 
 from typing import NamedTuple
 

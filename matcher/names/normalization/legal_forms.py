@@ -1,5 +1,9 @@
-"""Find the legal form before or after a name, and record the token ranges of each variant. `start` and `stop` are
-token indices.
+"""Find the legal form before or after a name, and record the token ranges of each variant.
+
+The first form after the name is taken, with any that follow it. Where a word may be a form or part of the name, both
+parses become variants. `start` and `stop` are token indices.
+
+    "S.C. Zorvimex S.R.L." -> "zorvimex", srl        "SAS Thouvenel" -> "sas thouvenel"; and "thouvenel", sas
 """
 
 import numpy as np

@@ -1,4 +1,10 @@
-"""Find the rules' phrases among the tokens of a name, and test the tokens `start:stop` for what was found."""
+"""Find the rules' phrases among the tokens of a name, and test the tokens `start:stop` for what was found.
+
+From each token, `match_phrases` extends a hash by one token at a time and looks it up, until no phrase has that prefix.
+Every later step reads the resulting table. "Roles" come from the rules, and "word roles" from the lexicon.
+
+    "acme g m b h" -> entry_indices[1, 3] is the entry of "gmbh", which has ROLE_LEGAL_FORM
+"""
 
 from typing import NamedTuple
 

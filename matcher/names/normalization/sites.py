@@ -1,9 +1,10 @@
-"""Find site designators (store numbers, facility codes, branch offices, towns and addresses) and split a name into a
-stem and a qualifier.
+"""Find site designators: store numbers, facility codes, branch offices, towns and addresses.
 
-`start` and `stop` are token indices. A designator runs from the index that a function returns to `stop`.
+A designator runs from the token index that a function returns to `stop`. It is removed unless it identifies the entity.
+Text that is too ambiguous to be one is recorded as the qualifier of a stem. Many qualifiers after one stem are evidence
+that the stem is a chain, and every qualifier of a chain is a site.
 
-Many qualifiers behind one stem are evidence that the stem is a chain, and every qualifier of a chain is a site.
+    "Normart Store 12" -> the designator "Store 12"        "Normart-Lamesa" -> the qualifier "Lamesa"
 """
 
 import functools
@@ -57,15 +58,15 @@ MIN_SITE_REGION = 1 << 14
 _GAP_SET_OFF = flags.GAP_DASH | flags.GAP_OPEN_BRACKET
 _ROLE_ANY_LOCATION = flags.ROLE_LOCATION | flags.ROLE_REGION_CODE
 _ROLE_CONNECTIVE = flags.ROLE_NUMBER_SIGN | flags.ROLE_FUNCTION_WORD | flags.ROLE_STOP_WORD
-_MIN_BARE_NUMBER_LENGTH = 5
-_MIN_REFERENCE_LENGTH = 8
-_MIN_BARE_CODE_LETTERS = 3
+_MIN_BARE_NUMBER_LENGTH = 5  # a shorter number without a sign is often part of the name
+_MIN_REFERENCE_LENGTH = 8  # no body is numbered in the tens of millions
+_MIN_BARE_CODE_LETTERS = 3  # facilities are often named after an airport code
 _MAX_CODE_LETTERS = 4
 _MAX_CODE_DIGITS = 4
 _MAX_TOWN_TOKEN_COUNT = 3
 _MAX_REGION_TOKEN_COUNT = 2
-_MAX_CONTRACTOR_TOKEN_COUNT = 4
-_SITE_KEY_LETTER_COUNT = 4
+_MAX_CONTRACTOR_TOKEN_COUNT = 4  # a longer name before "at" is usually a part of the venue
+_SITE_KEY_LETTER_COUNT = 4  # so that a truncated or misspelled town has the same key
 _MAX_SITE_KEY_WORD_COUNT = 2
 
 
@@ -363,7 +364,7 @@ def compute_site_region(name: AnnotatedName, start: int, stop: int) -> int:
 QUALIFIER_DTYPE = np.dtype([("stem_hash", "i8"), ("qualifier_hash", "i8"), ("is_site", "?")], align=True)
 
 _ROLE_SITE_EVIDENCE = ROLE_ANY_SITE | flags.ROLE_TOWN | flags.ROLE_ADDRESS | flags.ROLE_VENUE
-_MIN_STEM_LENGTH = 4
+_MIN_STEM_LENGTH = 4  # a shorter stem is an acronym that unrelated names share
 
 
 @kernel_helper

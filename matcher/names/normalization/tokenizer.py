@@ -1,4 +1,10 @@
-"""Split a folded string into tokens, and record the punctuation between them."""
+"""Split a folded string into tokens, and record the punctuation between them.
+
+A token is a run of letters or of digits. Its lowercase bytes go into one buffer without separators, and its struct has
+their range, a shape and the gap before it.
+
+    "S.A. Tessel-25th" -> "sa" (SHAPE_INITIALS), "tessel" (GAP_DOT | GAP_SPACE), "25" (GAP_HYPHEN, SHAPE_ORDINAL)
+"""
 
 import string
 

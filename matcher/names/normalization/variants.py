@@ -1,4 +1,10 @@
-"""Write each name's variants: their tokens after the rules' replacements, and their sort keys."""
+"""Run the parser over a column, and write each variant's tokens after the rules' replacements, and its sort keys.
+
+One kernel handles a name from its bytes to its variants, in buffers that every name reuses. If the output buffers
+overflow, it runs again with larger ones.
+
+    "Tessel Intl Fund II LP" -> "tessel international fund 2", and a VARIANT_DTYPE struct with the legal form lp
+"""
 
 from typing import NamedTuple
 
@@ -42,8 +48,8 @@ SORT_KEY_LETTER_COUNT = 12
 SORT_KEY_LETTER_BITS = 5
 _SORT_KEY_LETTER_MASK = (1 << SORT_KEY_LETTER_BITS) - 1
 _MAX_LETTER_COUNT = 255
-_MIN_TRUNCATED_LENGTH = 20
-_MIN_TRAILING_CODE_LENGTH = 5
+_MIN_TRUNCATED_LENGTH = 20  # no common name column is narrower
+_MIN_TRAILING_CODE_LENGTH = 5  # so a year is not a code
 # Common widths of a name column. A name truncated at a space is one shorter.
 _IS_FIELD_WIDTH = np.isin(np.arange(_MAX_LETTER_COUNT + 1), [25, 30, 32, 34, 35, 40, 50, 60, 64, 70, 80, 100])
 _BUFFER_OVERFLOW = -1
@@ -172,9 +178,12 @@ def _write_variant(
 @kernel_helper
 def _is_description(name: AnnotatedName, tables: ParserTables, start: int, stop: int) -> bool:
     """One descriptive word identifies nothing, nor does a type with one more. "Harbor Foods" may be a name."""
-    if stop - start > 2 or not is_descriptive(name, tables, start, stop, PLACE):
+    word_count = 0  # as in the variant's string, so that equal variants agree
+    for index in range(start, stop):
+        word_count += not get_roles(name, index, index + 1) & flags.ROLE_STOP_WORD
+    if word_count > 2 or not is_descriptive(name, tables, start, stop, PLACE):
         return False
-    return stop - start == 1 or collect_word_roles(name, tables, start, stop) & ORGANIZATION_TYPE != 0
+    return word_count <= 1 or collect_word_roles(name, tables, start, stop) & ORGANIZATION_TYPE != 0
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""What identifies a cluster: its id, which users store between runs, and the raw name that represents it."""
+"""What identifies a cluster: its id, which users store between runs, and the name that represents it."""
 
 import re
 
