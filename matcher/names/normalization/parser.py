@@ -29,6 +29,7 @@ from matcher.names.normalization.phrase_matcher import (
     ParserTables,
     find_phrase_end,
     get_roles,
+    is_distinctive,
     is_plain_name,
 )
 from matcher.names.normalization.sites import (
@@ -225,6 +226,14 @@ def _is_note(name: AnnotatedName, note_start: int, note_end: int, start: int, st
 
 
 @kernel_helper
+def _is_leading_marker(name: AnnotatedName, marker_end: int, stop: int) -> bool:
+    """Return whether a marker introduces the name, as in "T/A Juno" or "DBA: Juno", unlike "DBA Consulting"."""
+    is_delimited = name.tokens[0].shape & flags.SHAPE_SLASHED != 0 or name.tokens[marker_end].gap & flags.GAP_DASH != 0
+    is_spelled_out = marker_end > 1 and not name.tokens[0].shape
+    return (is_delimited or is_spelled_out) and is_distinctive(name, marker_end, stop)
+
+
+@kernel_helper
 def parse_name(
     name: AnnotatedName, tables: ParserTables, segment: Struct, qualifier: Struct, token_count: int, spans: StructArray
 ) -> tuple[int, int]:
@@ -247,6 +256,10 @@ def parse_name(
                     continue
             else:
                 roles = 0
+        elif index == 0 and roles & flags.ROLE_ALIAS_MARKER and _is_leading_marker(name, end, token_count):
+            annotation_flags |= flags.HAS_ANNOTATION
+            start = index = end
+            continue
         elif index == start or (
             end == token_count
             and (roles & flags.ROLE_COMPANY_AFTER or get_roles(name, end - 1, end) & flags.ROLE_LEGAL_FORM)
