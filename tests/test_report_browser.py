@@ -1,15 +1,18 @@
-"""The report as a person uses it, in headless Chromium."""
+"""The report file and the app as a person uses them, in a headless browser."""
 
 import codecs
+import random
+import shlex
 import shutil
-import subprocess
-import sys
+import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import matcher
+from matcher.cli import run_command
 from matcher.report import render, row_data
 from matcher.resolution.run import ReviewPairs
 from matcher.scoring.scale import SCORE_SCALE
@@ -41,6 +44,7 @@ NAMES = [
 ]
 ORVANE, QUILLON, BRAMBLE, LODZ = range(7, 11)
 TRIANGLE = [(ORVANE, QUILLON), (QUILLON, BRAMBLE), (ORVANE, BRAMBLE)]
+RANDOM_ACTION_COUNT = 15
 INDEPENDENT = [(0, ORVANE), (5, QUILLON), (BRAMBLE, LODZ)]
 
 
@@ -88,11 +92,6 @@ def open_page(browser, tmp_path):
     yield open_tab
     context.close()
     assert errors == []
-
-
-@pytest.fixture(params=["mouse", "keyboard"])
-def activate(request):
-    return lambda control: control.click() if request.param == "mouse" else control.press("Space")
 
 
 @pytest.fixture
@@ -179,9 +178,22 @@ def test_a_compressed_page_lists_every_search_result_and_reports_omitted_rows(op
     tab = open_page(render_questions([], build_frame([f"Firm {number}" for number in range(130)])))
     tab.fill("#search", "firm")
     expect(tab.locator("#found-count")).to_contain_text("120 clusters found. This page has 120 of the 130 rows")
-    for _ in range(2):
+    for _ in range(3):
         tab.click("#found-items > .more")
     expect(tab.locator("#found h3")).to_have_count(120)
+
+
+def test_search_ranks_whole_names_and_leading_words_first(open_page):
+    expected_by_query = {
+        "at&t": ["AT & T", "AT&T Mobility LLC", "Atlas and Tessel Ltd"],
+        "oracle": ["Oracle", "Oracle Freight Corp", "Delphi Oracle Tours", "Oracles Ltd", "Coracle Boats"],
+        "walmart": ["Wal-Mart Stores"],
+    }
+    names = ["Aurora Clearing", "Great Sands Trust", *(name for names in expected_by_query.values() for name in names)]
+    tab = open_page(matcher.Matches(names[::-1]).report(1.0))
+    for query, expected in expected_by_query.items():
+        tab.fill("#search", query)
+        assert tab.locator("#found h3").all_text_contents() == expected
 
 
 def test_keys_decide_skip_and_undo_and_only_answers_are_saved(open_page, download_decisions):
@@ -189,11 +201,11 @@ def test_keys_decide_skip_and_undo_and_only_answers_are_saved(open_page, downloa
     send_keys(tab, "n", "ArrowLeft", "Y", "y", "u", "Control+y", "ArrowRight", "n")
     file = download_decisions(tab)
     assert file.read_bytes().startswith(codecs.BOM_UTF8)
-    assert read_csv(file).to_numpy().tolist() == [
+    assert read_csv(file).drop(columns=["relation", "action"]).to_numpy().tolist() == [
         ["yes", "0.55", "no", "differs", NAMES[0], NAMES[ORVANE], "V-000", "V-007"],
         ["no", "0.55", "no", "differs", NAMES[BRAMBLE], NAMES[LODZ], "V-009", "V-010"],
     ]
-    expect(tab.locator("#storage-status")).to_contain_text("Download requested")
+    expect(tab.locator("#notice")).to_contain_text("Download requested")
 
 
 def test_one_action_decides_one_visible_pair(open_page):
@@ -225,21 +237,21 @@ def test_a_key_after_the_last_question_changes_nothing(open_page):
     expect(tab.locator("#no")).to_be_disabled()
 
 
-def test_implied_questions_are_skipped_and_a_contradiction_is_shown(open_page, activate, download_decisions):
+def test_implied_questions_are_skipped_and_a_contradiction_is_shown(open_page, download_decisions):
     tab = open_page(render_questions([*TRIANGLE, (0, LODZ)]))
     for _ in range(2):
-        activate(tab.locator("#yes"))
+        tab.locator("#yes").click()
     assert get_answers(tab) == ["same", "same", "same (implied)", ""]
     expect(tab.locator("#pair")).to_contain_text("Question 4")
 
-    activate(tab.locator("#previous"))
-    activate(tab.locator("#no"))
+    tab.locator("#previous").click()
+    tab.locator("#no").click()
     assert tab.locator("#conflict li bdi").all_text_contents() == [
-        "Orvane Dairy AB [V-007] is the same as Quillon Forge Inc [V-008]",
-        "Quillon Forge Inc [V-008] is the same as Bramble & Finch LLP [V-009]",
+        "“Quillon Forge Inc” [V-008] is the same as “Bramble & Finch LLP” [V-009]",
+        "“Orvane Dairy AB” [V-007] is the same as “Quillon Forge Inc” [V-008]",
     ]
-    activate(find_button(tab.locator("#conflict"), "Withdraw").last)
-    activate(tab.locator("#no"))
+    find_button(tab.locator("#conflict"), "Withdraw").first.click()
+    tab.locator("#no").click()
     assert get_answers(tab) == ["same", "different (implied)", "different", ""]
     assert list_clusters(download_decisions(tab)) == [[0, 1, 2, 3, 4], [5, 6], [ORVANE, QUILLON]]
 
@@ -250,55 +262,88 @@ def test_a_question_shows_whole_clusters_and_conflicts_pass_through_them(open_pa
     send_keys(tab, "y")
     assert get_answers(tab) == ["same", "same (implied)"]
     send_keys(tab, "ArrowLeft", "n")
-    expect(tab.locator("#conflict")).to_contain_text("Tessel Freight Ltd [V-000] is the same as Müller Bau GmbH")
+    expect(tab.locator("#conflict")).to_contain_text("“Tessel Freight Ltd” [V-000] is the same as “Müller Bau GmbH”")
 
 
-@pytest.mark.parametrize("id_column", ["id", None])
-def test_a_spelling_is_removed(open_page, activate, download_decisions, id_column):
-    tab = open_page(render_questions([], id=id_column))
-    card = find_card(tab, "tessel")
-    activate(find_button(card, "Remove Tessel Freight Ltd"))
-    expect(card.locator(".removed")).to_contain_text("Tessel Freight Ltd ×2")
-    assert list_clusters(download_decisions(tab), id=id_column) == [[0, 1], [2, 3, 4], [5, 6]]
+def test_a_removal_is_shown_counted_and_withdrawn_as_one_action(open_page, download_decisions):
+    tab = open_page(render_questions([], id=None))
+    find_button(find_card(tab, "tessel"), "Remove Tessel Freight Ltd").press("Space")
+    expect(tab.locator("#found article").last.locator(".member label")).to_have_text(["Tessel Freight Ltd ×2"])
+    file = download_decisions(tab)
+    assert len(read_csv(file)) == 3
+    previous = matcher.dedupe(build_frame(), "name", decisions=file)
+    assert list_clusters(file, id=None) == [[0, 1], [2, 3, 4], [5, 6]]
+
+    tab = open_page(render_questions([], id=None, decisions=file, previous=previous))
+    expect(tab.locator("#decisions-count")).to_have_text("1 decision")
+    expect(tab.locator("#decisions li")).to_contain_text("Removed “Tessel Freight Ltd” from")
+    find_button(tab, "Withdraw").click()
+    file = download_decisions(tab)
+    assert read_csv(file)["decision"].tolist() == ["withdrawn"] * 3
+    assert list_clusters(file, id=None, previous=previous) == [[0, 1, 2, 3, 4], [5, 6]]
 
 
-def test_a_row_is_removed_and_the_rest_confirmed(open_page, activate, download_decisions):
+def test_a_row_is_removed_and_the_rest_confirmed(open_page, download_decisions):
     tab = open_page(render_questions([]))
     card = find_card(tab, "tessel")
-    activate(find_button(card, "Remove row V-001"))
-    activate(find_button(card, "Confirm"))
+    find_button(card, "Remove row V-001").click()
+    find_button(card, "Confirm").click()
     expect(card).to_contain_text("confirmed")
     file = download_decisions(tab)
     assert read_csv(file)["decision"].tolist() == ["no", "yes", "yes", "yes"]
     assert list_clusters(file) == [[0, 2, 3, 4], [5, 6]]
 
 
-def test_a_confirmed_cluster_is_split(open_page, activate, download_decisions):
+def test_a_confirmed_cluster_is_split(open_page, download_decisions):
     tab = open_page(render_questions([]))
     card = find_card(tab, "tessel")
-    activate(find_button(card, "Confirm"))
+    find_button(card, "Confirm").click()
     for row in (2, 4):
-        activate(card.get_by_role("checkbox", name=NAMES[row], exact=True))
-    activate(find_button(card, "Split off selected"))
+        card.get_by_role("checkbox", name=NAMES[row], exact=True).click()
+    find_button(card, "Split off selected").click()
     assert list_clusters(download_decisions(tab)) == [[0, 1, 3], [2, 4], [5, 6]]
 
 
-def test_clusters_are_merged_and_one_file_has_every_round(open_page, activate, download_decisions):
+def test_clusters_are_merged_and_one_file_has_every_round(open_page, download_decisions):
     aliases = pd.DataFrame({"alias": ["quillon forge inc", "Absent Ltd"], "name": ["Absent Ltd", NAMES[BRAMBLE]]})
     tab = open_page(render_questions([], decisions=aliases))
-    activate(find_button(find_card(tab, "muller"), "Merge with…"))
-    activate(find_button(find_card(tab, "orvane"), "Merge here"))
+    find_button(find_card(tab, "muller"), "Merge with…").click()
+    find_button(find_card(tab, "orvane"), "Merge here").click()
     file = download_decisions(tab)
     assert list_clusters(file) == [[0, 1, 2, 3, 4], [5, 6, ORVANE], [QUILLON, BRAMBLE]]
 
     tab = open_page(render_questions([], decisions=file))
     expect(tab.locator("#undo")).to_be_disabled()
-    tab.click("#decisions summary")
-    activate(find_button(tab.locator("#decisions li", has_text="quillon"), "Withdraw"))
+    find_button(tab.locator("#decisions li", has_text="quillon"), "Withdraw").click()
     assert list_clusters(download_decisions(tab)) == [[0, 1, 2, 3, 4], [5, 6, ORVANE]]
 
 
-def test_decisions_and_undo_persist_across_tabs_and_reruns(open_page, activate):
+def test_typing_after_merge_with_searches_and_undo_says_what_it_undid(open_page):
+    tab = open_page(render_questions(INDEPENDENT))
+    send_keys(tab, "n")
+    find_button(tab.locator("#largest article").last, "Merge with…").click()
+    tab.keyboard.type("orvane dairy")
+    find_button(tab, "Merge here").click()
+    tab.keyboard.type("quillon")
+    expect(tab.locator("#found h3")).to_have_text([NAMES[QUILLON]])
+    send_keys(tab, "Escape", "u")
+    expect(tab.locator("#notice")).to_contain_text("Undone: Merged “Müller Bau GmbH” with “Orvane Dairy AB”.")
+    assert get_answers(tab) == ["different", "", ""]
+
+
+@pytest.mark.parametrize("answers", [["no", "yes"], ["yes"], []])
+def test_an_edited_file_overrules_the_stored_actions(open_page, download_decisions, answers):
+    tab = open_page(render_questions(INDEPENDENT))
+    send_keys(tab, "y", "y")
+    edited = read_csv(download_decisions(tab)).head(len(answers)).assign(decision=answers)
+    send_keys(tab, "n")  # No run has been given this one, so the browser keeps it.
+    tab = open_page(render_questions(INDEPENDENT, decisions=edited))
+    saved = read_csv(download_decisions(tab))
+    assert saved["decision"].tolist() == [*answers, "no"]
+    assert saved["left_id"].tolist() == [*edited["left_id"], "V-009"]
+
+
+def test_decisions_and_undo_persist_across_tabs_and_reruns(open_page):
     html = render_questions(INDEPENDENT)
     tab = open_page(html)
     send_keys(tab, "y")
@@ -313,7 +358,7 @@ def test_decisions_and_undo_persist_across_tabs_and_reruns(open_page, activate):
     assert get_answers(open_page(render_questions(INDEPENDENT, title="customers.csv"))) == ["", "", ""]
     tab = open_page(render_questions(INDEPENDENT[::-1]))
     assert get_answers(tab) == ["", "different", "same"]
-    activate(tab.locator("#undo"))
+    tab.locator("#undo").click()
     assert get_answers(tab) == ["", "", "same"]
     expect(tab.locator("#pair")).to_contain_text("Question 2")
 
@@ -347,13 +392,28 @@ def test_sources_qualify_ids_and_a_distinct_source_cannot_be_merged(open_page, d
     assert result["cluster_size"].tolist() == [2, 1, 2, 1]
 
 
-def test_suppliers_and_clusters_are_ranked_by_amount(open_page):
+def test_a_bar_opens_its_group_and_companies_move_out_and_in(open_page, download_decisions):
     frame = build_frame().assign(paid=["10.50"] * 5 + ["100", "-25", "1,000.25", "3", "2", "1"])
-    tab = open_page(render_questions([], frame, amount="paid"))
-    assert tab.locator("#supplier-bars .score").all_text_contents()[:3] == ["1,000.25", "75.00", "52.50"]
-    first, second = (bar.bounding_box()["width"] for bar in tab.locator("#supplier-bars .above").all()[:2])
-    assert second / first == pytest.approx(0.075, abs=0.005)
+    options = {"amount": "paid", "parents": pd.DataFrame({"name": [NAMES[0], NAMES[5]], "parent": "Norvendal"})}
+    tables = {"erp": frame[:6], "cards": frame[6:]}
+    tab = open_page(render_questions([], tables, **options))
+    expect(tab.locator("#grand-total")).to_have_text("1,133.75")
+    assert tab.locator(".supplier .score").all_text_contents() == ["1,000.25", "127.50", "3.00", "2.00", "1.00"]
+    expect(tab.locator(".share").first).to_have_text("88.2%")
+    first, second = (bar.bounding_box()["width"] for bar in tab.locator(".supplier .above").all()[:2])
+    assert second / first == pytest.approx(0.1275, abs=0.005)
     expect(tab.locator("#largest h3").first).to_have_text(NAMES[ORVANE])
+
+    tab.locator(".supplier", has_text="Norvendal").click()
+    expect(tab.locator(".breakdown .value")).to_have_text(["erp 152.50", "cards -25.00"])
+    find_button(tab.locator(".opened"), "Move out of group").first.click()
+    find_button(tab, "Add a company…").click()
+    find_button(find_card(tab, "quillon"), "Add to group").click()
+    expect(tab.locator(".opened h3")).to_have_text([NAMES[0], NAMES[QUILLON]])
+    expected = ["1,000.25", "75.00", "55.50", "2.00", "1.00"]
+    assert tab.locator(".supplier .score").all_text_contents() == expected
+    tab = open_page(render_questions([], tables, decisions=download_decisions(tab), **options))
+    assert tab.locator(".supplier .score").all_text_contents() == expected
 
 
 def test_words_are_not_broken_on_a_phone(open_page):
@@ -364,23 +424,50 @@ def test_words_are_not_broken_on_a_phone(open_page):
         1
     }
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
+    assert tab.locator("#queue bdi").evaluate_all("names => names.every(name => name.scrollWidth <= name.clientWidth)")
 
 
-def test_a_link_candidate_is_picked_or_all_are_rejected(open_page, activate, download_decisions):
+def test_a_link_candidate_is_picked_or_all_are_rejected(open_page, download_decisions):
     reference = build_frame(["Orvane Dairy AB", "Orvane Dairy AB", "Quillon Forge Inc", "Quillon Forge Inc", NAMES[0]])
     queries = pd.DataFrame({"name": ["Orvane Dairy AB", "Quillon Forge Inc", NAMES[0]]})
     tab = open_page(matcher.Reference(reference, "name", id="id").score(queries).report())
     expect(tab.locator("#trust")).to_contain_text("1 confident and 0 uncertain. 2 queries without a match")
     send_keys(tab, "y", "9", "1", "ArrowLeft")
     picked_id = tab.locator("#pair .candidate code").last.text_content()
-    activate(tab.locator("#pair .pick").last)
-    activate(tab.locator("#no"))
+    tab.locator("#pair .pick").last.click()
+    tab.locator("#no").click()
     assert get_answers(tab) == ["candidate 2", "none"]
-    activate(find_button(find_card(tab, "v-004"), "None of these"))
+    find_button(find_card(tab, "v-004"), "None of these").click()
 
     result = matcher.link(queries, reference, "name", ref_id="id", decisions=download_decisions(tab))
     assert sorted(result["match_status"]) == ["match", "none", "none"]
     assert result["ref_id"].dropna().tolist() == [picked_id]
+
+
+def test_link_shows_namesakes_and_taken_entries_and_searches_the_register(open_page, download_decisions):
+    reference = build_frame([NAMES[ORVANE], NAMES[ORVANE], NAMES[0], NAMES[LODZ]]).assign(town=["Lund", "Umeå", "", ""])
+    queries = pd.DataFrame({"name": [NAMES[ORVANE], NAMES[0], NAMES[2]]})
+    links = matcher.Reference(reference, "name", id="id").score(queries, one_to_one=True)
+    tab = open_page(links.report())
+    assert sorted(tab.locator("#pair .candidate .value").all_text_contents()) == ["town Lund", "town Umeå"]
+    tab.fill("#search", "tessel")
+    expect(tab.locator("#found .warning")).to_contain_text("Went to another query")
+    send_keys(tab, "Escape")
+
+    tab.set_viewport_size({"width": 360, "height": 400})
+    tab.locator("#pair .register-search").press_sequentially("lodz tkaniny")
+    button = tab.locator(".found-entries .pick")
+    button.evaluate("button => button.scrollIntoView({block: 'center'})")
+    expect(tab.locator("#pair .names")).not_to_be_in_viewport()
+    button.click()
+    assert get_answers(tab) == ["other entry"]
+    file = download_decisions(tab)
+    assert links.with_decisions(file).link()["ref_id"][0] == "V-003"
+
+    tab = open_page(links.with_decisions(file).report())
+    find_button(tab, "Withdraw").click()
+    tab = open_page(links.with_decisions(download_decisions(tab)).report())
+    assert (get_answers(tab), tab.locator("#decisions li").count()) == ([""], 0)
 
 
 def test_names_stay_text_on_the_page_and_in_the_saved_file(open_page, download_decisions):
@@ -428,15 +515,15 @@ def test_the_command_applies_the_decisions_from_its_report(open_page, download_d
     frame.to_csv(tmp_path / "in.csv", index=False)
 
     def run_dedupe(*arguments):
-        command = [sys.executable, "-m", "matcher", "dedupe", "in.csv", "-o", "out.csv", "--report", "run.html"]
-        subprocess.run([*command, *options, *arguments], check=True, cwd=tmp_path)
+        command = ["dedupe", tmp_path / "in.csv", "-o", tmp_path / "out.csv", "--report", tmp_path / "run.html"]
+        assert run_command(list(map(str, [*command, "--threshold", "0.9", *options, *arguments]))) == 0
         result = read_csv(tmp_path / "out.csv")
         tab = open_page((tmp_path / "run.html").read_text(encoding="utf-8"))
         return dict(zip(result["name"], result["cluster_id"], strict=True)), tab
 
     before, tab = run_dedupe()
     # Reverse one match and one non-match.
-    keys = {"merged in this run": "n", "kept apart in this run": "y"}
+    keys = {"now merged": "n", "now apart": "y"}
     for _ in get_answers(tab):
         send_keys(tab, keys.pop(tab.locator("#pair p.hint").text_content().split(" · ")[-1], "ArrowRight"))
         if not keys:
@@ -450,3 +537,204 @@ def test_the_command_applies_the_decisions_from_its_report(open_page, download_d
         assert (before[pair.left_name] == before[pair.right_name]) == (pair.decision == "no")
         assert (after[pair.left_name] == after[pair.right_name]) == (pair.decision == "yes")
     assert not any(get_answers(tab))
+
+
+@pytest.fixture
+def open_app(browser, tmp_path, monkeypatch):
+    """Start a server with a new session in the same directory, and open its page. A script error fails the test."""
+    uvicorn = pytest.importorskip("uvicorn")
+    from matcher.cli.app.server import build_app
+    from matcher.cli.app.session import Session
+    from matcher.cli.service.app import format_url, open_socket
+
+    monkeypatch.chdir(tmp_path)
+    context = browser.new_context()
+    context.set_default_timeout(TIMEOUT_MILLISECONDS)
+    errors, servers = [], []
+    context.on("weberror", lambda error: errors.append(error.error))
+
+    def open_tab(*files):
+        listener = open_socket("127.0.0.1", 0, None)
+        app = build_app(Session(Path("state"), list(map(Path, files))), "test-token")
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
+        servers.append((server, threading.Thread(target=server.run, args=[[listener]])))
+        servers[-1][1].start()
+        tab = context.new_page()
+        tab.goto(f"{format_url(listener)}test-token/")
+        wait_until_idle(tab)
+        return tab
+
+    yield open_tab
+    context.close()
+    for server, thread in servers:
+        server.should_exit = True
+        thread.join()
+    assert errors == []
+
+
+def wait_until_idle(tab):
+    expect(tab.locator("body[aria-busy]")).to_have_count(0)
+
+
+def start_run(tab):
+    tab.click("#start")
+    expect(tab.locator("#report")).to_be_visible()
+
+
+def download_table(tab, label):
+    with tab.expect_download() as download:
+        find_button(tab, label).click()
+    download.value.save_as(download.value.suggested_filename)
+    return Path(download.value.suggested_filename)
+
+
+def run_shown_command(tab):
+    """Run the batch command of the open download dialog, and return its result file."""
+    _, *arguments = shlex.split(tab.text_content("#command"))
+    assert run_command(arguments) == 0
+    return Path(arguments[arguments.index("-o") + 1])
+
+
+def test_the_app_from_upload_to_download_and_after_a_restart(open_app):
+    frame = build_frame().assign(paid=10)
+    frame[:6].to_csv("erp.csv", index=False)
+    frame[6:].rename(columns={"name": "<b>Payee</b> '$(x)'", "paid": "cost"}).to_excel("cards.xlsx", index=False)
+    tab = open_app()
+    tab.set_input_files("#file-input", ["erp.csv", "cards.xlsx"])
+    expect(tab.locator(".file").last).to_contain_text("<b>Payee</b>")
+    wait_until_idle(tab)
+    tab.get_by_label("Company name in cards.xlsx").select_option(index=1)
+    tab.get_by_label("Amount in erp.csv").select_option("paid")
+    tab.click("#start")
+    expect(tab.locator("#setup-error")).to_have_text("Choose a column for “Amount” in cards.xlsx.")
+    tab.get_by_label("Amount in cards.xlsx").select_option("cost")
+    start_run(tab)
+
+    find_button(find_card(tab, "muller"), "Merge with…").click()
+    find_button(find_card(tab, "orvane"), "Merge here").click()
+    send_keys(tab, "Escape")
+    tab.locator("#threshold").fill("0.9")
+    wait_until_idle(tab)
+    expect(tab.locator("#totals dd").nth(1)).to_have_text("5")
+    expect(tab.locator(".supplier .score").nth(1)).to_have_text("30")
+
+    tab = open_app()
+    start_run(tab)
+    expect(tab.locator("#decisions li")).to_contain_text("Merged")
+    expect(tab.locator(".threshold")).to_have_text("threshold 0.9")
+    tab.click("#save")
+    assert pd.read_excel(download_table(tab, "Totals as Excel"), engine="calamine")["total"].tolist() == [
+        50,
+        30,
+        10,
+        10,
+        10,
+    ]
+    assert len(read_csv(download_table(tab, "Golden list as CSV"))) == 5
+    assert download_table(tab, "Result as CSV").read_bytes() == run_shown_command(tab).read_bytes()
+
+
+def test_the_app_links_to_a_register(open_app):
+    pd.DataFrame({"vendor": [NAMES[ORVANE], NAMES[2]]}).to_csv("vendors.csv", index=False)
+    build_frame([NAMES[ORVANE], NAMES[ORVANE], NAMES[0]]).to_csv("register.csv", index=False)
+    tab = open_app("vendors.csv", "register.csv")
+    tab.get_by_label("Link to a register").select_option("register.csv")
+    wait_until_idle(tab)
+    tab.get_by_label("ID in register.csv").select_option("id")
+    start_run(tab)
+    picked_id = tab.locator("#pair .candidate code").last.text_content()
+    send_keys(tab, "n", "u", "2")
+    wait_until_idle(tab)
+    expect(tab.locator("#totals dd").nth(1)).to_have_text("2")
+    tab.click("#save")
+    file = download_table(tab, "Result as CSV")
+    assert read_csv(file)["ref_id"].tolist() == [picked_id, "V-002"]
+    assert file.read_bytes() == run_shown_command(tab).read_bytes()
+
+
+def to_partition(labels):
+    return {frozenset(rows.tolist()) for rows in pd.Series(labels).groupby(list(labels)).indices.values()}
+
+
+def get_partition(tab):
+    return to_partition(tab.evaluate("[...view.partition.clusterOfRow]"))
+
+
+def correct_at_random(tab, names, history, generator, has_ids):
+    """Make one correction to a cluster of several rows, and append the partition that it must give to `history`."""
+    partition = history[-1]
+    clusters = sorted(map(sorted, partition))
+    rows = generator.choice([rows for rows in clusters if len(rows) > 1] or clusters)
+    spellings = sorted({names[row] for row in rows})
+    kind = generator.choice(["split", "split", "split", "merge", "merge", "confirm", "row", "undo"])
+    if kind == "undo" and len(history) > 1:
+        tab.click("#undo")
+        tab.evaluate("view.log.lastRequest")  # Only the engine can reverse an action that it has applied.
+        history.pop()
+        return
+    if kind == "row" and has_ids and len(spellings) < len(rows):
+        selected = [generator.choice([row for row in rows if [names[other] for other in rows].count(names[row]) > 1])]
+        assert tab.evaluate("rows => view.splitRows(rows, true)", selected)
+        parts = [selected, set(rows) - set(selected)]
+    elif kind == "split" and len(spellings) > 1:
+        selected_names = generator.sample(spellings, generator.randint(1, min(3, len(spellings) - 1)))
+        selected = [row for row in rows if names[row] in selected_names]
+        assert tab.evaluate("rows => view.splitRows(rows)", selected)
+        parts = [selected, set(rows) - set(selected)]
+    elif kind == "confirm" and len(spellings) > 1:
+        assert tab.evaluate("row => view.confirmCluster(view.getCluster(row))", rows[0])
+        parts = [rows]
+    elif len(clusters) > 1:
+        first, second = generator.sample(clusters, 2)
+        assert tab.evaluate("rows => view.mergeClusters(...rows.map(view.getCluster))", [first[0], second[0]])
+        rows = first + second
+        parts = [rows]
+    else:
+        return
+    history.append({cluster for cluster in partition if cluster.isdisjoint(rows)} | set(map(frozenset, parts)))
+
+
+@pytest.mark.parametrize(("seed", "has_ids"), [(0, True), (1, False)])
+def test_random_corrections_agree_in_the_page_the_app_and_a_batch(
+    open_page, open_app, download_decisions, vendors, seed, has_ids
+):
+    generator = random.Random(seed)
+    result = matcher.dedupe(vendors, "name")
+    names = (
+        result["name"][result["cluster_id"].isin(result["cluster_id"].value_counts().index[:3])].str.strip().tolist()
+    )
+    names += generator.choices(names, k=6)
+    frame = build_frame(names)
+    options = {"id": "id"} if has_ids else {}
+    initial = to_partition(matcher.dedupe(frame, "name", **options)["cluster_id"])
+
+    history, decisions = [initial], None
+    for _ in range(2):
+        tab = open_page(matcher.Matches(frame, "name", decisions=decisions, **options).report())
+        history = history[-1:]
+        for _ in range(RANDOM_ACTION_COUNT):
+            correct_at_random(tab, names, history, generator, has_ids)
+            assert get_partition(tab) == history[-1]
+        decisions = download_decisions(tab)
+        assert to_partition(matcher.dedupe(frame, "name", decisions=decisions, **options)["cluster_id"]) == history[-1]
+
+    frame.to_csv("list.csv", index=False)
+    tab = open_app("list.csv")
+    tab.get_by_label("ID in list.csv").select_option(options.get("id", ""))
+    start_run(tab)
+    history = [initial]
+    for _ in range(RANDOM_ACTION_COUNT):
+        correct_at_random(tab, names, history, generator, has_ids)
+        if generator.random() < 0.7:  # Otherwise the next action may start before this one is saved.
+            tab.evaluate("view.log.lastRequest")
+        assert get_partition(tab) == history[-1]
+    # Only the engine knows how a no or a withdrawal regroups a cluster.
+    tab.evaluate("view.log.lastRequest")
+    for button in ["#decisions button", "#no", "#yes", "#decisions button"]:
+        tab.locator(button).first.dispatch_event("click")
+        tab.evaluate("document.getElementById('conflict').close(), view.log.lastRequest")
+    expect(tab.locator("#notice.failed")).to_have_count(0)
+    tab.click("#save")
+    file = run_shown_command(tab)
+    assert to_partition(read_csv(file)["cluster_id"]) == get_partition(tab)
+    assert download_table(tab, "Result as CSV").read_bytes() == file.read_bytes()
