@@ -18,6 +18,7 @@ from matcher.resolution.run import ReviewPairs
 from matcher.scoring.scale import SCORE_SCALE
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FIREFOX = shutil.which("firefox-esr")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH")
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
 expect = playwright.expect
@@ -65,9 +66,22 @@ def render_questions(row_pairs, frame=None, title="vendors.csv", **options):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def driver():
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        yield driver
+
+
+@pytest.fixture(scope="module")
+def browser(driver, request):
+    """Chromium, or the browser that a test names by indirect parametrization."""
+    if getattr(request, "param", "chromium") == "chromium":
+        launched = driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+    elif FIREFOX:  # This channel drives an unpatched Firefox, through WebDriver BiDi.
+        launched = driver.firefox.launch(executable_path=FIREFOX, channel="moz-firefox")
+    else:
+        pytest.skip("no firefox on PATH")
+    yield launched
+    launched.close()
 
 
 @pytest.fixture
@@ -595,6 +609,7 @@ def run_shown_command(tab):
     return Path(arguments[arguments.index("-o") + 1])
 
 
+@pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 def test_the_app_from_upload_to_download_and_after_a_restart(open_app):
     frame = build_frame().assign(paid=10)
     frame[:6].to_csv("erp.csv", index=False)
