@@ -18,7 +18,7 @@ from matcher.resolution.run import ReviewPairs
 from matcher.scoring.scale import SCORE_SCALE
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-FIREFOX = shutil.which("firefox-esr")
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH")
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
 expect = playwright.expect
@@ -66,22 +66,9 @@ def render_questions(row_pairs, frame=None, title="vendors.csv", **options):
 
 
 @pytest.fixture(scope="module")
-def driver():
+def browser():
     with playwright.sync_playwright() as driver:
-        yield driver
-
-
-@pytest.fixture(scope="module")
-def browser(driver, request):
-    """Chromium, or the browser that a test names by indirect parametrization."""
-    if getattr(request, "param", "chromium") == "chromium":
-        launched = driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
-    elif FIREFOX:  # This channel drives an unpatched Firefox, through WebDriver BiDi.
-        launched = driver.firefox.launch(executable_path=FIREFOX, channel="moz-firefox")
-    else:
-        pytest.skip("no firefox on PATH")
-    yield launched
-    launched.close()
+        yield driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
 
 
 @pytest.fixture
@@ -554,35 +541,46 @@ def test_the_command_applies_the_decisions_from_its_report(open_page, download_d
 
 
 @pytest.fixture
-def open_app(browser, tmp_path, monkeypatch):
-    """Start a server with a new session in the same directory, and open its page. A script error fails the test."""
+def start_app(tmp_path, monkeypatch):
+    """Start a server with a new session in the same directory, and return its address."""
     uvicorn = pytest.importorskip("uvicorn")
     from matcher.cli.app.server import build_app
     from matcher.cli.app.session import Session
     from matcher.cli.service.app import format_url, open_socket
 
     monkeypatch.chdir(tmp_path)
-    context = browser.new_context()
-    context.set_default_timeout(TIMEOUT_MILLISECONDS)
-    errors, servers = [], []
-    context.on("weberror", lambda error: errors.append(error.error))
+    servers = []
 
-    def open_tab(*files):
+    def start_server(*files):
         listener = open_socket("127.0.0.1", 0, None)
         app = build_app(Session(Path("state"), list(map(Path, files))), "test-token")
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
         servers.append((server, threading.Thread(target=server.run, args=[[listener]])))
         servers[-1][1].start()
+        return f"{format_url(listener)}test-token/"
+
+    yield start_server
+    for server, thread in servers:
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def open_app(browser, start_app):
+    """Start the app and open its page. A script error fails the test."""
+    context = browser.new_context()
+    context.set_default_timeout(TIMEOUT_MILLISECONDS)
+    errors = []
+    context.on("weberror", lambda error: errors.append(error.error))
+
+    def open_tab(*files):
         tab = context.new_page()
-        tab.goto(f"{format_url(listener)}test-token/")
+        tab.goto(start_app(*files))
         wait_until_idle(tab)
         return tab
 
     yield open_tab
     context.close()
-    for server, thread in servers:
-        server.should_exit = True
-        thread.join()
     assert errors == []
 
 
@@ -609,7 +607,6 @@ def run_shown_command(tab):
     return Path(arguments[arguments.index("-o") + 1])
 
 
-@pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 def test_the_app_from_upload_to_download_and_after_a_restart(open_app):
     frame = build_frame().assign(paid=10)
     frame[:6].to_csv("erp.csv", index=False)
@@ -647,6 +644,36 @@ def test_the_app_from_upload_to_download_and_after_a_restart(open_app):
     ]
     assert len(read_csv(download_table(tab, "Golden list as CSV"))) == 5
     assert download_table(tab, "Result as CSV").read_bytes() == run_shown_command(tab).read_bytes()
+
+
+@pytest.mark.browser
+@pytest.mark.skipif(not FIREFOX, reason="no firefox on PATH")
+def test_the_app_from_upload_to_download_in_firefox(start_app, tmp_path):
+    # Playwright needs its own build of Firefox, and Marionette drives any.
+    marionette = pytest.importorskip("marionette_driver.marionette")
+    from marionette_driver import Wait
+
+    build_frame().to_csv("list.csv", index=False)
+    preferences = {"browser.download.folderList": 2, "browser.download.dir": str(tmp_path)}
+    firefox = marionette.Marionette(bin=FIREFOX, port=0, headless=True, prefs=preferences, gecko_log=str(tmp_path))
+    try:
+        firefox.start_session({"strictFileInteractability": False})
+        firefox.timeout.implicit = TIMEOUT_MILLISECONDS / 1000
+        firefox.navigate(start_app())
+
+        def find_element(selector):
+            return firefox.find_element("css selector", f"body:not([aria-busy]) {selector}")
+
+        find_element("#file-input").send_keys(str(tmp_path / "list.csv"))
+        find_element("#start").click()
+        find_element("#largest [aria-label='Remove Tessel Freight Ltd']").click()
+        find_element("#save").click()
+        find_element("[aria-label='Result as CSV']").click()
+        file = tmp_path / "result.csv"
+        Wait(firefox, TIMEOUT_MILLISECONDS / 1000).until(lambda _: file.exists() and file.stat().st_size)
+    finally:
+        firefox.cleanup()
+    assert read_csv(file)["cluster_size"].tolist() == list("22333221111")
 
 
 def test_the_app_links_to_a_register(open_app):

@@ -130,12 +130,14 @@ class Session:
             raise MatcherError(f"The app takes at most {MAX_FILE_COUNT} files.")
         with translate_os_errors(name):
             self._paths[name] = temporary_file.replace(self.upload_directory / name)
+        self._job = None  # Its command would no longer give its result.
         self._save_setup()
 
     def remove_file(self, name: str) -> None:
         """Forget a file, and delete it if it is an uploaded copy."""
         path = self._paths.pop(name, None)
         self._sources.pop(name, None)
+        self._job = None
         if path and path not in self._given_files and path.parent.resolve() == self.upload_directory.resolve():
             path.unlink(missing_ok=True)
         self._save_setup()
@@ -197,9 +199,7 @@ class Session:
         title = ", ".join(list_names) + (choices.register and f" in {choices.register}")
         prefix = _format_path(self._directory / _build_job_name(list_names, choices.register))
         decisions_file = Path(f"{prefix}-decisions.csv")
-        if not decisions_file.exists():
-            _write_decisions(pd.DataFrame(columns=["decision", "left_name", "right_name"]), decisions_file)
-        decisions_hash = _hash_file(decisions_file)
+        decisions_hash = _hash_decisions(decisions_file)
         command = commands.commands[choices.job]
         try:
             context = command.make_context(choices.job, [*arguments, "--decisions", str(decisions_file), "--quiet"])
@@ -233,7 +233,7 @@ class Session:
         job = self._job
         if job is None:
             raise MatcherError("There is no result yet.")
-        if (decisions_hash := _hash_file(job.decisions_file)) != job.decisions_hash:
+        if (decisions_hash := _hash_decisions(job.decisions_file)) != job.decisions_hash:
             scored = job.scored.with_decisions(job.decisions_file)
             job = self._set_job(replace(job, scored=scored, decisions_hash=decisions_hash))
         if revision not in (None, job.revision):
@@ -272,7 +272,7 @@ class Session:
         frame = pd.concat([added[:0], saved[~saved.index.isin(deleted_rows)], added], ignore_index=True).fillna("")
         scored = job.scored.with_decisions(InputTable(frame, job.decisions_file.name))
         _write_decisions(frame, job.decisions_file)
-        self._set_job(replace(job, scored=scored, decisions_hash=_hash_file(job.decisions_file)))
+        self._set_job(replace(job, scored=scored, decisions_hash=_hash_decisions(job.decisions_file)))
         return self.describe_result(Scope.UPDATE)
 
     def export_table(self, revision: str, file_name: str) -> bytes:
@@ -310,7 +310,10 @@ def _write_decisions(frame: pd.DataFrame, file: Path) -> None:
     write_table(frame, file, dialect=_DECISIONS_DIALECT)
 
 
-def _hash_file(file: Path) -> str:
+def _hash_decisions(file: Path) -> str:
+    """Hash a decisions file, after creating it empty if it does not exist."""
+    if not file.exists():
+        _write_decisions(pd.DataFrame(columns=["decision", "left_name", "right_name"]), file)
     with translate_os_errors(file):
         return hashlib.sha256(file.read_bytes()).hexdigest()
 

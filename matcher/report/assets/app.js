@@ -7,7 +7,8 @@ async function sendRequest(method, path, body) {
     throw new Error("The app does not answer. Start it again, and open the new address that it prints.");
   });
   if (response.ok) return response;
-  throw Object.assign(new Error((await response.json()).error), { status: response.status });
+  if (response.status === 401) throw new Error("The app was started again. Open the new address that it printed.");
+  throw new Error((await response.json()).error);
 }
 
 const fetchJson = async (method, path, body) => (await sendRequest(method, path, body)).json();
@@ -113,13 +114,11 @@ function drawThreshold(threshold) {
 }
 
 async function startApp() {
-  try {
-    const setup = await fetchJson("GET", "setup");
-    if (!setup.hasResult || location.hash === "#setup") return new SetupForm(setup);
-    startReport(await fetchJson("GET", "result"), AppLog);
-  } catch (error) {
-    return showNotice(error.message, true);
-  }
+  const fetchOrReport = (path) => fetchJson("GET", path).catch((error) => showNotice(error.message, true));
+  const setup = await fetchOrReport("setup");
+  const result = setup?.hasResult && location.hash !== "#setup" && (await fetchOrReport("result"));
+  if (!result) return setup && new SetupForm(setup);
+  startReport(result, AppLog);
   getElement("save-object").hidden = true;
   getElement("change-setup").hidden = getElement("threshold-field").hidden = false;
   getElement("change-setup").addEventListener("click", () => showScreen("#setup"));
