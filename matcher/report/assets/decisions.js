@@ -33,7 +33,8 @@ function describeLine({ answer, left, right, isGroup }) {
 /** Describe the lines of one click in one sentence. */
 function describeLines(lines) {
   const line = lines.find(isSplitLine) ?? lines[0];
-  if (!line.right || line.kind === "answer") return describeLine(line);
+  if (!line.right) return describeLine(line);
+  if (line.kind === "answer") return describeLine(line) + (lines.length > 1 ? `, and ${formatCount(lines.length - 1, "more line")}` : "");
   const names = [line.left, line.right].map(describeReference);
   const otherCount = new Set(lines.filter(isSplitLine).map(({ left }) => left.key)).size - 1;
   if (otherCount === 0) return `Removed ${names[0]} from ${names[1]}`;

@@ -81,7 +81,13 @@ class DedupeView {
     // A yes through the selected rows may be all that joins the others, so its action continues without them.
     const [earlier] = mustLinks;
     const anchoredLines = earlier ? this.buildMustLinks(remaining, { kind: earlier.kind === "confirm" ? "confirm" : "merge", time: earlier.time }) : [];
-    return submitAction([...cannotLinks, ...this.buildMustLinks(selected, { kind }), ...anchoredLines], crossingLines);
+    // A decision about the company's group stays with the remaining rows.
+    const groupLines = this.log.listLines().filter((line) => line.isGroup && listLineRows(line).some(isSelected));
+    for (const { answer, left, right, time } of groupLines) {
+      const sides = [left, right].map((side) => (side?.rows.some(isSelected) ? remaining[0] : side));
+      anchoredLines.push(createLine(answer, ...sides, { isGroup: true, time }));
+    }
+    return submitAction([...cannotLinks, ...this.buildMustLinks(selected, { kind }), ...anchoredLines], [...crossingLines, ...groupLines]);
   }
 
   /** Put a company into the group of the cluster `target` or, if that is null, into none. */

@@ -17,7 +17,7 @@ function describeAppliedDecisions() {
 function drawDedupeSummary({ rowCount, clusterCount, mergedClusterCount, questionCount, uncertainMergeCount, uncertainSplitCount, newRowCount }) {
   const mergeCount = rowCount - clusterCount;
   drawSummary(
-    [["Rows", rowCount], ["Clusters", clusterCount], ["With duplicates", mergedClusterCount], ["Duplicate rows", mergeCount], ["Pairs to review", questionCount]],
+    [["Rows", rowCount], ["Clusters", clusterCount], ["With duplicates", mergedClusterCount], ["Duplicate rows", mergeCount], ["To review", questionCount]],
     `Of ${formatCount(mergeCount, "merge")}, ${formatNumber(mergeCount - uncertainMergeCount)} confident and ${formatNumber(uncertainMergeCount)} uncertain.`,
     `${formatCount(uncertainSplitCount, "pair")} that stayed apart could be the same company.`,
     newRowCount !== null && `${formatCount(newRowCount, "row")} new since the previous result; questions about new rows come first.`,
@@ -27,7 +27,7 @@ function drawDedupeSummary({ rowCount, clusterCount, mergedClusterCount, questio
 function drawLinkSummary({ rowCount, statusCounts, questionCount, uncertainMatchCount }) {
   const { match, ambiguous, none } = statusCounts;
   drawSummary(
-    [["Queries", rowCount], ["Matched", match], ["Ambiguous", ambiguous], ["Not matched", none], ["Queries to review", questionCount]],
+    [["Queries", rowCount], ["Matched", match], ["Ambiguous", ambiguous], ["Not matched", none], ["To review", questionCount]],
     `Of ${formatCount(match, "match", "matches")}, ${formatNumber(match - uncertainMatchCount)} confident and ${formatNumber(uncertainMatchCount)} uncertain.`,
     `${formatCount(questionCount - uncertainMatchCount, "query", "queries")} without a match could have one.`,
   );
