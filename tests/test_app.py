@@ -102,6 +102,18 @@ def test_errors_name_the_fields_of_the_form_and_not_flags_or_paths(client):
     assert "uploads" not in error
 
 
+@pytest.mark.parametrize(("other_column", "status"), [("city", 200), ("company", 400)])
+def test_a_heading_may_mean_another_column_in_another_file(client, other_column, status):
+    upload_file(client, "a.csv", b"vendor,name\nOrvane Dairy AB,Ann Lind\n")
+    upload_file(client, "b.csv", f"name,{other_column}\nORVANE DAIRY AB,Lund\n".encode())
+    response = client.post("run", json={"columns": [{"role": "name", "byFile": {"a.csv": "vendor", "b.csv": "name"}}]})
+    assert response.status_code == status
+    if status == 200:
+        assert client.get("result").json()["counts"]["clusterCount"] == 1
+    else:
+        assert "means another column in a.csv" in response.json()["error"]
+
+
 def test_a_contradiction_or_a_stale_page_changes_nothing(client):
     upload_file(client)
     start_job(client)
@@ -136,7 +148,7 @@ def test_the_shown_command_keeps_text_and_repeats_the_downloads(client):
     for name, flag in {"result": "-o", "golden": "--golden", "totals": "--totals"}.items():
         assert client.get(f"download/{name}.csv").content == Path(arguments[arguments.index(flag) + 1]).read_bytes()
     assert (
-        pd.read_excel(io.BytesIO(client.get("download/result.xlsx").content), engine="calamine")["name"][3]
+        pd.read_excel(io.BytesIO(client.get("download/result.xlsx").content), engine="openpyxl")["name"][3]
         == "=Quillon Forge"
     )
 

@@ -113,6 +113,15 @@ def test_a_limited_page_has_the_largest_group_whole(monkeypatch):
     assert (decode_column(data["tables"][0], "name"), data["amounts"]["total"]) == (names[1:], 120)
 
 
+def test_amounts_keep_their_sign_and_by_values_and_are_omitted_in_several_currencies():
+    frame = pd.DataFrame({"name": NAMES[:2], "paid": [-5, -6], "year": [2025, 2026], "currency": ["EUR", "USD"]})
+    amounts = extract_data(matcher.Matches(frame.drop(columns="currency"), amount="paid", by="year").report())[
+        "amounts"
+    ]
+    assert (amounts["sign"], amounts["total"], amounts["breakdowns"][0]["values"]) == (-1, 11, ["2025", "2026"])
+    assert extract_data(matcher.Matches(frame, amount="paid", by="currency").report())["amounts"] is None
+
+
 def test_other_reference_columns_are_embedded_only_for_namesakes():
     reference = pd.DataFrame({"id": ["1", "2", "3"], "name": [NAMES[0], NAMES[0], NAMES[4]], "town": list("ABC")})
     data = extract_data(matcher.Reference(reference, "name", id="id").score([NAMES[0]]).report())

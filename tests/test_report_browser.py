@@ -635,7 +635,7 @@ def test_the_app_from_upload_to_download_and_after_a_restart(open_app):
     expect(tab.locator("#decisions li")).to_contain_text("Merged")
     expect(tab.locator(".threshold")).to_have_text("threshold 0.9")
     tab.click("#save")
-    assert pd.read_excel(download_table(tab, "Totals as Excel"), engine="calamine")["total"].tolist() == [
+    assert pd.read_excel(download_table(tab, "Totals as Excel"), engine="openpyxl")["total"].tolist() == [
         50,
         30,
         10,
@@ -702,7 +702,7 @@ def get_partition(tab):
     return to_partition(tab.evaluate("[...view.partition.clusterOfRow]"))
 
 
-def correct_at_random(tab, names, history, generator, has_ids):
+def apply_random_correction(tab, names, history, generator, has_ids):
     """Make one correction to a cluster of several rows, and append the partition that it must give to `history`."""
     partition = history[-1]
     clusters = sorted(map(sorted, partition))
@@ -755,7 +755,7 @@ def test_random_corrections_agree_in_the_page_the_app_and_a_batch(
         tab = open_page(matcher.Matches(frame, "name", decisions=decisions, **options).report())
         history = history[-1:]
         for _ in range(RANDOM_ACTION_COUNT):
-            correct_at_random(tab, names, history, generator, has_ids)
+            apply_random_correction(tab, names, history, generator, has_ids)
             assert get_partition(tab) == history[-1]
         decisions = download_decisions(tab)
         assert to_partition(matcher.dedupe(frame, "name", decisions=decisions, **options)["cluster_id"]) == history[-1]
@@ -766,7 +766,7 @@ def test_random_corrections_agree_in_the_page_the_app_and_a_batch(
     start_run(tab)
     history = [initial]
     for _ in range(RANDOM_ACTION_COUNT):
-        correct_at_random(tab, names, history, generator, has_ids)
+        apply_random_correction(tab, names, history, generator, has_ids)
         if generator.random() < 0.7:  # Otherwise the next action may start before this one is saved.
             tab.evaluate("view.log.lastRequest")
         assert get_partition(tab) == history[-1]

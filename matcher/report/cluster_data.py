@@ -20,7 +20,7 @@ from matcher.scoring.scale import SCORE_SCALE
 MAX_LISTED_CLUSTERS = 100  # as in the scripts
 MAX_SYNONYMS = 500
 MIN_ROWS_PER_CLUSTER = 1000  # a cluster's further rows are embedded only after those of all other clusters
-_MAX_DECIMAL_PLACES = 4  # displayed; the totals file is exact
+_DECIMAL_PLACES = 2  # displayed, unless every amount is an integer; the totals file is exact
 
 
 def build_dedupe_data(run: DedupeRun, threshold: float, scope: Scope) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def build_dedupe_data(run: DedupeRun, threshold: float, scope: Scope) -> dict[st
     group_columns = run.get_group_columns(clusters)
     # Amounts in several currencies have no sum, so only the totals file shows them.
     has_totals = run.amounts is not None and len(run.amounts.currencies.labels) == 1
-    totals = np.bincount(labels, run.row_amounts, len(sizes)) if has_totals else None
+    totals = np.bincount(labels, run.row_amounts, len(sizes)).astype(float) if has_totals else None
     pairs = run.select_review_pairs(threshold, MAX_REVIEW_PAIRS)
     question_rows = np.column_stack(pairs.row_pairs)
     lines = run.decisions.lines
@@ -47,6 +47,7 @@ def build_dedupe_data(run: DedupeRun, threshold: float, scope: Scope) -> dict[st
     queue = run.get_review_queue(threshold)
     data = {
         "mode": "dedupe",
+        "hasSeveralCurrencies": run.amounts is not None and not has_totals,
         "counts": {
             "rowCount": len(labels),
             "clusterCount": int(np.count_nonzero(sizes)),
@@ -136,7 +137,7 @@ def _encode_amounts(run: DedupeRun, rows: IntArray) -> dict[str, Any]:
         "currency": amounts.currencies.labels[0],
         "sign": amounts.sign,
         "total": float(run.row_amounts.sum()),
-        "decimalPlaces": min(amounts.decimals.type.scale, _MAX_DECIMAL_PLACES),
+        "decimalPlaces": amounts.decimals.type.scale and _DECIMAL_PLACES,
         "ofRow": run.row_amounts[rows].tolist(),
         "breakdowns": [encode_column(name, values.take(rows)) for name, values in breakdowns.items()],
     }

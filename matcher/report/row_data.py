@@ -49,7 +49,7 @@ class PageTable:
 
     def select_rows(self, scope: Scope, get_priority_rows: Callable[[], IntArray]) -> IntArray:
         """Return the rows to embed, in input order. If not all fit, those of `get_priority_rows()` are kept first."""
-        rows = np.arange(self._row_count)
+        rows: IntArray = np.arange(self._row_count)
         if scope is not Scope.FILE:
             return rows
         row_bytes = np.sum([to_numpy(pc.binary_length(values)) for values in self._values.values()], axis=0)

@@ -3,6 +3,7 @@
 Only these fields reach a command. None of them is a path: a file is chosen by its name among the session's files.
 """
 
+import itertools
 import os
 import shlex
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from matcher.cli.messages import REFERENCE_PREFIX, format_flag
 from matcher.errors import MatcherError, Message, Parameter
+from matcher.io.tables.column_lookup import to_column_key
 
 IS_WINDOWS = os.name == "nt"
 DEDUPE, LINK = "dedupe", "link"
@@ -38,6 +40,15 @@ class Field(NamedTuple):
     is_for_reading: bool = False
 
 
+class InputFile(NamedTuple):
+    path: str
+    columns: list[str]
+    name_column: str  # as inferred, or ""
+
+    def has_column(self, column: str) -> bool:
+        return to_column_key(column) in map(to_column_key, self.columns)
+
+
 ROLES = {
     "name": Role("Company name", "The names to match."),
     "id": Role("ID", "Optional. A different value in every row."),
@@ -57,7 +68,7 @@ FIELDS = {
     "groups": Field("Corporate groups", "Also group the companies of one owner.", is_flag=True, is_rare=False),
     "one_to_one": Field("One to one", "Use each entry of the register once.", (LINK,), is_flag=True, is_rare=False),
     "level": Field("One entity is", values={"company": "A company", "site": "A site of a company"}),
-    "decimal": Field("Decimal mark", "Of the amounts.", (DEDUPE,), {".": "Point: 1,234.50", ",": "Comma: 1.234,50"}),
+    "decimal": Field("Decimal mark", "Of the amounts.", (DEDUPE,), {".": "Point (1.5)", ",": "Comma (1,5)"}),
     "currency": Field("Currency", "The name of its column, or none if all amounts are in one.", (DEDUPE,)),
     "repeated_rows": Field(
         "Repeated rows", "Rows that two files have.", (DEDUPE,), {"keep": "Count them again", "drop": "Count them once"}
@@ -105,7 +116,7 @@ class Choices:
     columns: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
-    def parse(cls, content: Any) -> Self:
+    def parse_json(cls, content: Any) -> Self:
         """Raise MatcherError unless `content`, which is JSON from the page, has only known roles and fields."""
         try:
             choices = cls(**content)
@@ -135,19 +146,19 @@ class Choices:
             keywords["header_line"] = int(keywords["header_line"])
         return keywords
 
-    def build_arguments(self, paths: Mapping[str, str]) -> list[str]:
-        """Return the job's files and options. `paths` has the path of each file name."""
-        list_names = [name for name in paths if name != self.register]
-        if not list_names or (self.register and self.register not in paths):
+    def build_arguments(self, files: Mapping[str, InputFile]) -> list[str]:
+        """Return the job's paths and options. `files` is keyed by name."""
+        list_names = [name for name in files if name != self.register]
+        if not list_names or (self.register and self.register not in files):
             raise MatcherError("Add a list, and choose a register only from the added files.")
         if self.register and len(list_names) > 1:
             raise MatcherError(f"One list at a time can be linked to a register; got {', '.join(list_names)}.")
         file_names = [*list_names, self.register] if self.register else list_names
-        arguments = [paths[name] for name in file_names]
+        arguments = [files[name].path for name in file_names]
         for item in self.columns:
             columns = {name: item["byFile"].get(name, "") for name in file_names}
             if self.job in ROLES[item["role"]].jobs:
-                arguments += self._build_column_arguments(item["role"], columns)
+                arguments += self._build_column_arguments(item["role"], columns, files)
         for name, value in self.options.items():
             if value and self.job in FIELDS[name].jobs:
                 is_switch = FIELDS[name].is_flag or name.removeprefix(REFERENCE_PREFIX) == "header"
@@ -155,7 +166,7 @@ class Choices:
                 arguments += [flag] if is_switch else [flag, value]
         return arguments
 
-    def _build_column_arguments(self, role: str, columns: dict[str, str]) -> list[str]:
+    def _build_column_arguments(self, role: str, columns: dict[str, str], files: Mapping[str, InputFile]) -> list[str]:
         """Where the files name a column differently, a dedupe renames it and a link gives both names."""
         chosen = list(dict.fromkeys(filter(None, columns.values())))
         missing = [name for name, column in columns.items() if not column]
@@ -165,12 +176,28 @@ class Choices:
         if not chosen:
             return []
         if not self.register:
-            renames = [part for column in chosen[1:] for part in ("--rename", f"{column}={chosen[0]}")]
-            return [f"--{role}", chosen[0], *renames]
+            return [f"--{role}", chosen[0], *_build_renames(role, chosen[0], columns, files)]
         if role == "compare":
             return ["--compare", "=".join(chosen)]
         sides = zip((f"--{role}", f"--ref-{role}"), columns.values(), strict=True)
         return [part for flag, column in sides if column for part in (flag, column)]
+
+
+def _build_renames(role: str, target: str, columns: dict[str, str], files: Mapping[str, InputFile]) -> list[str]:
+    """A rename applies to every file, so it is omitted where the command infers the same name column without it."""
+    renames = []
+    for name, column in columns.items():
+        is_inferred = role == "name" and column == files[name].name_column and not files[name].has_column(target)
+        if column and to_column_key(column) != to_column_key(target) and not is_inferred:
+            renames.append(column)
+    for column, name in itertools.product([target, *renames] if renames else [], columns):
+        if columns[name] and files[name].has_column(column) and to_column_key(columns[name]) != to_column_key(column):
+            raise MatcherError(
+                f"The heading {column!r} is chosen for ",
+                Parameter(role),
+                f" in one file, but means another column in {name}. Change one of the two headings.",
+            )
+    return [part for column in dict.fromkeys(renames) for part in ("--rename", f"{column}={target}")]
 
 
 def format_command(arguments: Iterable[str]) -> str:

@@ -60,7 +60,7 @@ class _Endpoints:
         return HTMLResponse(render_app_page(), headers=_HEADERS)
 
     async def describe_setup(self, request: Request) -> Response:
-        choices = Choices.parse(await _read_json(request)) if request.method == "POST" else None
+        choices = Choices.parse_json(await _read_json(request)) if request.method == "POST" else None
         return _build_response(await self._call(self._session.describe_setup, choices))
 
     async def add_file(self, request: Request) -> Response:
@@ -76,7 +76,7 @@ class _Endpoints:
 
     async def start_job(self, request: Request) -> Response:
         self._progress = {"message": "Reading the files", "fraction": 0.0}
-        await self._call(self._session.start_job, Choices.parse(await _read_json(request)))
+        await self._call(self._session.start_job, Choices.parse_json(await _read_json(request)))
         await self._call(self._session.describe_result)  # fills the caches while the page still shows progress
         return _build_response(None)
 

@@ -16,7 +16,7 @@ import pandas as pd
 
 from matcher.api.links import Links
 from matcher.api.matches import Matches
-from matcher.cli.app.choices import DEDUPE, FIELDS, ROLES, Choices, format_command, format_message
+from matcher.cli.app.choices import DEDUPE, FIELDS, ROLES, Choices, InputFile, format_command, format_message
 from matcher.cli.commands import commands, score_dedupe, score_link, start_command
 from matcher.cli.messages import REFERENCE_PREFIX, add_parameter_prefix
 from matcher.errors import Diagnostic, MatcherError, validate_threshold
@@ -103,7 +103,7 @@ class Session:
     def _restore_setup(self) -> None:
         try:
             saved = json.loads(self._setup_file.read_bytes())
-            self._choices = Choices.parse(saved["choices"])
+            self._choices = Choices.parse_json(saved["choices"])
             self._thresholds = {prefix: validate_threshold(value) for prefix, value in saved["thresholds"].items()}
             self._paths = {name: Path(path) for name, path in saved["files"].items() if Path(path).exists()}
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -156,22 +156,28 @@ class Session:
         }
 
     def _describe_file(self, name: str, choices: Choices) -> Json:
-        description = {"name": name, "columns": [], "nameColumn": "", "notes": []}
         try:
             source = self._read_source(name, choices)
         except MatcherError as error:
-            return description | {"error": self.format_message(error.message)}
-        try:
-            description["nameColumn"] = str(find_name_column(source.frame))
-        except MatcherError:
-            description["nameColumn"] = ""  # The user chooses it.
+            error_text = self.format_message(error.message)
+            return {"name": name, "columns": [], "nameColumn": "", "notes": [], "error": error_text}
+        file = self._inspect_file(name, source)
         columns = [to_strings(column).to_pylist() for _, column in source.frame.head(_PREVIEW_ROW_COUNT).items()]
-        return description | {
+        return {
+            "name": name,
+            "columns": file.columns,
+            "nameColumn": file.name_column,
             "rowCount": len(source.frame),
-            "columns": list(map(str, source.frame.columns)),
             "rows": list(zip(*columns, strict=True)),
             "notes": [self.format_message(note) for note in source.notes if not isinstance(note, Diagnostic)],
         }
+
+    def _inspect_file(self, name: str, source: Source) -> InputFile:
+        try:
+            name_column = str(find_name_column(source.frame))
+        except MatcherError:
+            name_column = ""  # The user chooses it.
+        return InputFile(_format_path(self._paths[name]), list(map(str, source.frame.columns)), name_column)
 
     def _read_source(self, name: str, choices: Choices) -> Source:
         """Read a file, or return it from the cache if neither it nor its reader options have changed."""
@@ -188,13 +194,15 @@ class Session:
 
     def start_job(self, choices: Choices) -> None:
         """Score the files as the `dedupe` or `link` command would, with the decisions saved for these files."""
-        sources = [self._read_source(name, choices) for name in sorted(self._paths, key=choices.register.__eq__)]
-        if (row_count := sum(len(source.frame) for source in sources)) > MAX_ROW_COUNT:
+        sources = {name: self._read_source(name, choices) for name in sorted(self._paths, key=choices.register.__eq__)}
+        if (row_count := sum(len(source.frame) for source in sources.values())) > MAX_ROW_COUNT:
             raise MatcherError(
                 f"The app takes at most {MAX_ROW_COUNT:,} rows, and these files have {row_count:,}. "
                 "The dedupe and link commands take more."
             )
-        arguments = choices.build_arguments({name: _format_path(path) for name, path in self._paths.items()})
+        arguments = choices.build_arguments(
+            {name: self._inspect_file(name, source) for name, source in sources.items()}
+        )
         list_names = [name for name in self._paths if name != choices.register]
         title = ", ".join(list_names) + (choices.register and f" in {choices.register}")
         prefix = _format_path(self._directory / _build_job_name(list_names, choices.register))
@@ -214,7 +222,7 @@ class Session:
             [choices.job, *arguments],
             title,
             prefix,
-            merge_dialects(sources),
+            merge_dialects(list(sources.values())),
             command_io.notes,
             scored,
             threshold,

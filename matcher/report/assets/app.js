@@ -135,5 +135,6 @@ async function startApp() {
 /** Reload the page with the setup form for "#setup", or with the result for "". */
 function showScreen(hash) {
   history.replaceState(null, "", location.pathname + hash);
+  history.scrollRestoration = "manual";
   location.reload();
 }

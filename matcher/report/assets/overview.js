@@ -21,6 +21,7 @@ function drawDedupeSummary({ rowCount, clusterCount, mergedClusterCount, questio
     `Of ${formatCount(mergeCount, "merge")}, ${formatNumber(mergeCount - uncertainMergeCount)} confident and ${formatNumber(uncertainMergeCount)} uncertain.`,
     `${formatCount(uncertainSplitCount, "pair")} that stayed apart could be the same company.`,
     newRowCount !== null && `${formatCount(newRowCount, "row")} new since the previous result; questions about new rows come first.`,
+    run.hasSeveralCurrencies && "The amounts are in several currencies, so only the totals file shows them.",
   );
 }
 
