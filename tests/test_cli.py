@@ -299,3 +299,10 @@ def test_warnings_name_flags_on_stderr_and_in_the_summary_and_report(monkeypatch
     assert capsys.readouterr().err == "Use --no-priors.\n"
     assert json.loads(Path("run.json").read_text())["warnings"] == ["Use --no-priors."]
     assert "Use --no-priors." in Path("report.html").read_text("utf-8")
+
+
+def test_a_merge_on_an_identifier_alone_is_written_for_review(tmp_path):
+    (tmp_path / "in.csv").write_text("name,tax_id\nNorvale Plastics Ltd,04812377\nBrellix Dining LLC,04812377\n")
+    arguments = [str(tmp_path / "in.csv"), "--compare", "tax_id", "--review", str(tmp_path / "review.csv")]
+    assert run_command(["dedupe", *arguments]) == 0
+    assert pd.read_csv(tmp_path / "review.csv").merged.tolist() == ["yes"]

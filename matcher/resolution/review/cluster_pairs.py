@@ -50,6 +50,7 @@ def select_review_pairs(
     cluster_sizes: IntArray,
     fixed_point_threshold: int,
     constraints: ClusterConstraints,
+    mark_unrelated: Callable[[IntArray, IntArray], BoolArray],
 ) -> tuple[IntArray, Float64Array]:
     """Select the uncertain pairs, without redundant ones.
 
@@ -62,6 +63,7 @@ def select_review_pairs(
         cluster_sizes: For each node, the row count of its cluster.
         fixed_point_threshold: The threshold that produced `labels`.
         constraints: Existing decisions. A pair that they determine is not selected.
+        mark_unrelated: Marks the pairs of nodes that match although their names are unrelated.
 
     Returns:
         Ascending indices into the pairs of `graph`, and the priority of each.
@@ -77,6 +79,9 @@ def select_review_pairs(
 
     selected = np.sort(np.append(external, internal))
     uncertainties = compute_uncertainty(graph.scores, is_merged, fixed_point_threshold)
+    # A mistyped identifier merges two companies with a high score.
+    suspects = internal[mark_unrelated(graph.left[internal], graph.right[internal])]
+    uncertainties[suspects] = np.maximum(uncertainties[suspects], _MIN_OVERRIDDEN_UNCERTAINTY)
     selected = selected[uncertainties[selected] >= MIN_UNCERTAINTY]
     row_counts = cluster_sizes[graph.left[selected]] + cluster_sizes[graph.right[selected]] * ~is_merged[selected]
     return selected, uncertainties[selected] * np.log2(row_counts)
@@ -168,8 +173,20 @@ class ReviewQueue:
         nodes = clustering_input.nodes
         labels = clusters.label_of_node
         constraints = clustering_input.constraints
+        record_scorer = clustering_input.scored.scorer.record_scorer
+
+        def mark_unrelated(left: IntArray, right: IntArray) -> BoolArray:
+            if record_scorer is None:
+                return np.zeros(len(left), bool)
+            return record_scorer.mark_unrelated_names(nodes.record_of_node[left], nodes.record_of_node[right])
+
         pairs, priorities = select_review_pairs(
-            nodes.graph, labels, clusters.size_of_label[labels], clusters.fixed_point_threshold, constraints
+            nodes.graph,
+            labels,
+            clusters.size_of_label[labels],
+            clusters.fixed_point_threshold,
+            constraints,
+            mark_unrelated,
         )
         left, right = nodes.graph.left[pairs], nodes.graph.right[pairs]
         # A no about two rows also answers the question for the rows that equal them.
