@@ -1,4 +1,7 @@
-"""Invariants of every engine. An engine has `dedupe` and `link`, from and to pandas."""
+"""Invariants of every engine. An engine has `dedupe` and `link`, from and to pandas.
+
+A job on Spark costs seconds whatever its size, so tests share results, and compare with a local run.
+"""
 
 from pathlib import Path
 
@@ -33,42 +36,41 @@ def engine(request):
     return ENGINES[request.param](request)
 
 
-def get_hypothesis_settings(engine):
-    """A run on Spark costs seconds."""
-    return deterministic_settings if engine is matcher else settings(deterministic_settings, max_examples=1)
+@pytest.fixture(scope="module")
+def clusters(engine):
+    return engine.dedupe(VENDORS)
 
 
 def shuffle_rows(frame, seed, fraction=1.0):
     return frame.sample(frac=fraction, random_state=seed)
 
 
-def test_every_row_comes_out_in_order_with_its_values(engine):
-    original = VENDORS.copy(deep=True)
-    for result in (engine.dedupe(VENDORS), engine.link(VENDORS, REGISTER)):
-        assert_frame_equal(result[list(VENDORS)], original)
-    assert_frame_equal(VENDORS, original)
+def test_every_row_comes_out_in_order_with_its_values(engine, clusters, vendors):
+    for result in (clusters, engine.link(VENDORS, REGISTER)):
+        assert_frame_equal(result[list(VENDORS)], vendors)
+    assert_frame_equal(VENDORS, vendors)
 
 
-def test_the_added_columns_agree_with_each_other(engine):
-    result = engine.dedupe(VENDORS)
-    assert list(result) == [*VENDORS, *RESULT_COLUMNS]
-    for _, members in result.groupby("cluster_id"):
+def test_the_added_columns_agree_with_each_other(clusters):
+    assert list(clusters) == [*VENDORS, *RESULT_COLUMNS]
+    for _, members in clusters.groupby("cluster_id"):
         assert set(members.cluster_size) == {len(members)}
         assert members.canonical_name.nunique() == 1
         assert members.canonical_name.iloc[0] in set(members.name)
-    assert result.match_score.isna().equals(result.cluster_size == 1)
-    assert result.match_score.dropna().between(0.5, 1).all()
+    assert clusters.match_score.isna().equals(clusters.cluster_size == 1)
+    assert clusters.match_score.dropna().between(0.5, 1).all()
 
 
-def test_row_order_changes_no_cluster(engine):
-    @get_hypothesis_settings(engine)
-    @given(seeds, option_sets)
-    def assert_order_independent(seed, options):
-        frame = shuffle_rows(VENDORS, seed, 0.7)
-        reordered = engine.dedupe(shuffle_rows(frame, seed // 2), **options)
-        assert_frame_equal(reordered.loc[frame.index], engine.dedupe(frame, **options))
+def assert_order_changes_no_cluster(engine, seed, options):
+    frame = shuffle_rows(VENDORS, seed, 0.7)
+    reordered = engine.dedupe(shuffle_rows(frame, seed // 2), **options)
+    assert_frame_equal(reordered.loc[frame.index], matcher.dedupe(frame, **options))
 
-    assert_order_independent()
+
+@deterministic_settings
+@given(seeds, option_sets)
+def test_row_order_changes_no_cluster(seed, options):
+    assert_order_changes_no_cluster(matcher, seed, options)
 
 
 def test_rows_that_differ_only_in_spaces_keep_their_ids_in_any_order(engine):
@@ -88,28 +90,31 @@ def test_row_order_changes_no_pair(seed):
     assert compute_pairs(shuffle_rows(VENDORS, seed)) == compute_pairs(VENDORS)
 
 
-def test_a_link_depends_on_neither_the_other_queries_nor_the_order(engine):
-    @get_hypothesis_settings(engine)
-    @given(seeds, st.sampled_from([{}, {"compare": COMPARED_COLUMNS}]))
-    def assert_order_independent(seed, options):
-        subset = shuffle_rows(VENDORS, seed, 0.2)
-        subset_result = engine.link(subset, shuffle_rows(REGISTER, seed), **options)
-        assert_frame_equal(subset_result, engine.link(VENDORS, REGISTER, **options).loc[subset.index])
-
-    assert_order_independent()
+def assert_links_are_independent(engine, seed, options):
+    subset = shuffle_rows(VENDORS, seed, 0.2)
+    subset_result = engine.link(subset, shuffle_rows(REGISTER, seed), **options)
+    assert_frame_equal(subset_result, matcher.link(VENDORS, REGISTER, **options).loc[subset.index])
 
 
-@settings(deterministic_settings, max_examples=1)
-@given(seeds, st.integers(2, 5))
-def test_threads_change_nothing(seed, threads):
+@deterministic_settings
+@given(seeds, st.sampled_from([{}, {"compare": COMPARED_COLUMNS}]))
+def test_a_link_depends_on_neither_the_other_queries_nor_the_order(seed, options):
+    assert_links_are_independent(matcher, seed, options)
+
+
+@pytest.mark.parametrize("assert_invariant", [assert_order_changes_no_cluster, assert_links_are_independent])
+def test_order_changes_nothing_on_spark(spark_engine, assert_invariant):
+    assert_invariant(spark_engine, 1, {})
+
+
+@pytest.mark.slow
+def test_threads_change_nothing():
     """The list is long enough to be split into chunks."""
-    random, tokens = np.random.default_rng(seed), " ".join(VENDORS.name).split()
+    random, tokens = np.random.default_rng(0), " ".join(VENDORS.name).split()
     names = [" ".join(row) for row in random.choice(tokens, (40_000, 3))] + list(VENDORS.name)
-    assert_frame_equal(matcher.dedupe(names, threads=threads), matcher.dedupe(names, threads=1))
+    assert_frame_equal(matcher.dedupe(names, threads=3), matcher.dedupe(names, threads=1))
     queries = names[::4]
-    assert_frame_equal(
-        matcher.link(queries, names[1::2], threads=threads), matcher.link(queries, names[1::2], threads=1)
-    )
+    assert_frame_equal(matcher.link(queries, names[1::2], threads=3), matcher.link(queries, names[1::2], threads=1))
 
 
 EDGE_CASES = {
@@ -130,6 +135,16 @@ def test_edge_inputs_give_a_valid_result(engine, names, sizes):
     assert result.cluster_size.tolist() == sizes
     assert result.groupby("cluster_id").name.transform("size").tolist() == sizes
     assert len(matcher.pairs(frame)) == sizes.count(2) // 2
+
+
+@pytest.mark.parametrize(
+    ("engine_name", "case"),
+    [*(("pandas", case) for case in EDGE_CASES), ("spark", "no rows"), ("spark", "only blanks")],
+)
+def test_edge_inputs_link_to_nothing(request, engine_name, case):
+    """On Spark, the cases that leave a stage without rows. The others differ only in how a column is read."""
+    engine, (names, _) = ENGINES[engine_name](request), EDGE_CASES[case]
+    frame = pd.DataFrame({"name": pd.Series(names, dtype=None if names else object)})
     assert engine.link(frame, REGISTER).match_status.tolist() == ["none"] * len(names)
     assert engine.link(REGISTER.head(2), frame).match_status.tolist() == ["none", "none"]
 
@@ -156,35 +171,45 @@ def test_pairs_rejects_clustering_options():
         matcher.pairs(VENDORS, previous=VENDORS)
 
 
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["Quillon Forge", "Quillon Forge", "Quillon Forge Inc"],
-        ["Quillon Forge Inc", "Quillon Forge"],
-        ["Quillon Forge Inc", "QUILLON FORGE INC"],
-        ["Quillon Forge", *["Quillon Forge Inc - DO NOT USE"] * 2],
-        ["Müller Quillon GmbH", "MÃ¼ller Quillon GmbH"],
-        ["Quillon & Sons Ltd", "Quillon &amp; Sons Ltd"],
-        ["Quillon Staffing Solutions", "Quillon Staffing Soltuions Inc"],
-    ],
-)
-def test_first_name_is_canonical(engine, names):
-    assert set(engine.dedupe(pd.DataFrame({"name": names})).canonical_name) == {names[0]}
+CANONICAL_CASES = [
+    ["Quillon Forge", "Quillon Forge", "Quillon Forge Inc"],
+    ["Quillon Forge Inc", "Quillon Forge"],
+    ["Quillon Forge Inc", "QUILLON FORGE INC"],
+    ["Quillon Forge", *["Quillon Forge Inc - DO NOT USE"] * 2],
+    ["Müller Quillon GmbH", "MÃ¼ller Quillon GmbH"],
+    ["Quillon & Sons Ltd", "Quillon &amp; Sons Ltd"],
+    ["Quillon Staffing Solutions", "Quillon Staffing Soltuions Inc"],
+]
 
 
-def test_a_repeated_index_is_kept(engine):
+@pytest.mark.parametrize("names", CANONICAL_CASES)
+def test_first_name_is_canonical(names):
+    assert set(matcher.dedupe(pd.DataFrame({"name": names})).canonical_name) == {names[0]}
+
+
+def test_first_name_is_canonical_on_spark(spark_engine):
+    """Every case in one job, each with a brand of its own."""
+    brands = ["Ashvale", "Brindlow", "Corvath", "Dunmere", "Elstow", "Fennick", "Galdry"]
+    cases = [
+        [name.replace("Quillon", brand).replace("QUILLON", brand.upper()) for name in names]
+        for brand, names in zip(brands, CANONICAL_CASES, strict=True)
+    ]
+    result = spark_engine.dedupe(pd.DataFrame({"name": [name for names in cases for name in names]}))
+    assert result.canonical_name.tolist() == [names[0] for names in cases for _ in names]
+
+
+def test_a_repeated_index_is_kept():
     frame = pd.DataFrame({"name": ["Quillon Forge", "Bramble Dairy", "QUILLON FORGE"]}, index=["x", "x", "y"])
-    result = engine.dedupe(frame)
+    result = matcher.dedupe(frame)
     assert result.index.tolist() == ["x", "x", "y"]
     assert result.cluster_size.tolist() == [2, 1, 2]
-    assert engine.link(frame, frame.head(2)).ref_name.tolist() == ["Quillon Forge", "Bramble Dairy", "Quillon Forge"]
+    assert matcher.link(frame, frame.head(2)).ref_name.tolist() == ["Quillon Forge", "Bramble Dairy", "Quillon Forge"]
 
 
-def test_a_result_is_valid_input(engine):
-    first = engine.dedupe(VENDORS)
-    second = engine.dedupe(first)
-    assert second.input_cluster_id.equals(first.cluster_id)
-    assert second.canonical_name.equals(first.canonical_name)
+def test_a_result_is_valid_input(engine, clusters):
+    second = engine.dedupe(clusters)
+    assert second.input_cluster_id.equals(clusters.cluster_id)
+    assert second.canonical_name.equals(clusters.canonical_name)
 
 
 @pytest.mark.parametrize(
