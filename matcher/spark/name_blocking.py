@@ -33,7 +33,7 @@ from matcher.runtime.arrays import (
     to_numpy,
     unpack_pairs,
 )
-from matcher.runtime.hashing import build_hash_table, lookup_keys
+from matcher.runtime.hashing import find_indices
 from matcher.spark.blocks import Partitioned, convert_binary_to_structs, explode_lists, partition_by
 from matcher.spark.execution import ROWS_PER_TASK, Dataset, Job
 from matcher.spark.name_vectors import Variants
@@ -55,7 +55,7 @@ class ShardPlan(NamedTuple):
 
     def assign_entries(self, terms: IntArray, probe_names: Int64Array | None) -> tuple[IntArray, IntArray]:
         """Return indices into `terms`, and a shard for each. `probe_names` is None for postings."""
-        hot_indices = lookup_keys(build_hash_table(self.hot_terms), terms)
+        hot_indices = find_indices(self.hot_terms, terms)
         first_shards = np.where(
             hot_indices < 0, terms % self.base_count, self.base_count + take_or_default(self.hot_offsets, hot_indices)
         )

@@ -16,7 +16,7 @@ from matcher.runtime.arrays import (
     sort_unique,
     to_numpy,
 )
-from matcher.runtime.hashing import build_hash_table, lookup_keys
+from matcher.runtime.hashing import find_indices
 from matcher.spark.blocks import Partitioned, partition_by
 from matcher.spark.execution import ROWS_PER_TASK, Collected, Dataset, Job, Output, get_partition_id
 
@@ -49,7 +49,7 @@ def collect_sums(job: Job, *datasets: Dataset, min_count: int = 0) -> list[list[
 
 def find_rows(table: pa.Table, key_column: str, query_keys: IntArray) -> IntArray:
     """Return the index of the first row that has each of `query_keys`, or -1."""
-    return lookup_keys(build_hash_table(to_numpy(table[key_column])), query_keys)
+    return find_indices(to_numpy(table[key_column]), query_keys)
 
 
 def join_keys(table: pa.Table, key_column: str, query_keys: IntArray) -> tuple[IntArray, pa.Table]:
@@ -93,7 +93,7 @@ def compute_connected_components(job: Job, edges: Dataset) -> Dataset:
         if is_single_task:
             return Partitioned(table, 0)
         table = table.filter(to_numpy(table["left"]) != to_numpy(table["right"]))
-        return Partitioned(pa.concat_tables([table, table]), _list_endpoints(table))
+        return Partitioned(pa.concat_tables([table, table]), list_endpoints(table))
 
     def run_round(table: pa.Table) -> tuple[Output, ...]:
         stars, is_changed = _build_stars(table)
@@ -132,13 +132,13 @@ def build_decision_edges(rows: pa.Table) -> pa.Table:
     return pa.table({"left": np.full(len(nodes), DECISIONS_NODE), "right": nodes})
 
 
-def _list_endpoints(edges: pa.Table) -> Int64Array:
+def list_endpoints(edges: pa.Table) -> Int64Array:
     return np.append(to_numpy(edges["left"]), to_numpy(edges["right"]))
 
 
 def _build_stars(edges: pa.Table) -> tuple[pa.Table, bool]:
     """Connect each node to the minimum node that it reaches. Also return whether `edges` were not such stars."""
-    endpoints = _list_endpoints(edges)
+    endpoints = list_endpoints(edges)
     representative_indices, codes = factorize_keys(endpoints)
     keys = endpoints[representative_indices]
     left, right = np.split(codes, 2)

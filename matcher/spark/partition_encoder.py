@@ -38,7 +38,7 @@ from matcher.runtime.arrays import (
     to_numpy,
     to_string_array,
 )
-from matcher.runtime.hashing import build_hash_table, combine_hashes, hash_strings, lookup_keys
+from matcher.runtime.hashing import build_hash_table, combine_hashes, find_indices, hash_strings
 from matcher.runtime.parallel import Workers
 from matcher.spark.blocks import build_list_array, convert_binary_to_structs, convert_structs_to_binary
 from matcher.spark.operators import select_unique_keys
@@ -163,7 +163,7 @@ class PartitionEncoder:
         names = self.encode_shuffled(records).names
         normalized = replace(
             names.normalized,
-            name_indices=lookup_keys(build_hash_table(names.names.hashes), to_numpy(rows["node"])),
+            name_indices=find_indices(names.names.hashes, to_numpy(rows["node"])),
             raw_name_hashes=hash_strings(columns[0]),
             annotation_flags=to_numpy(rows["annotation_flags"]),
         )
