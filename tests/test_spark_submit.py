@@ -57,6 +57,7 @@ def test_executor_processes_dedupe_a_directory(spark_settings, tmp_path):
     ("files", "cause"),
     [
         ({}, "contains no files"),
+        ({"a.jsonl": b'{"name": "Quillon Forge"}\n'}, "spark.read.json"),
         ({"a.csv": b"name\nA\n", "b.parquet": b"PAR1"}, "both Parquet and other"),
         ({"a.csv": b"id;name\n1;Quillon Forge\n"}, "`separator`"),
         ({"a.csv": "id,name\n1,Müller GmbH\n".encode("cp1252")}, "`encoding`"),

@@ -12,6 +12,7 @@ from matcher.errors import MatcherError, Parameter
 from matcher.spark.schema import pack_rows
 
 _REPLACEMENT_CHARACTER = "\ufffd"
+_JSON_FILE_PATTERN = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Java knows Python's other codec names, but gives these code pages IBM's tables or another spelling.
 _JAVA_CHARSETS = {
@@ -51,6 +52,8 @@ def read_directory(session: SparkSession, path: str, encoding: str, separator: s
     if not files:
         cause = "there is no such directory" if files is None else "it contains no files"
         raise MatcherError(f"Cannot read {path}: {cause}.")
+    if any(_JSON_FILE_PATTERN.search(file) for file in files):
+        raise MatcherError(f"Cannot read {path}: for JSON, pass the result of spark.read.json to matcher.spark.")
     is_parquet = [file.endswith((".parquet", ".pq")) for file in files]
     if all(is_parquet):
         frame = session.read.options(mergeSchema=True, recursiveFileLookup=True).parquet(path)
