@@ -1,10 +1,13 @@
 """What the package finds at run time: its built-in data files, its cache directory and its optional dependencies."""
 
+import contextlib
 import functools
 import getpass
+import hashlib
 import importlib
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +38,22 @@ def find_cache_directory() -> Path | None:
         if not hasattr(os, "geteuid") or directory.lstat().st_uid == os.geteuid():
             return directory
     return None
+
+
+def write_cache_file(path: Path, content: bytes) -> None:
+    """Replace `path` atomically, so that processes can share it. A cache is optional, so a failure is ignored."""
+    temporary_path = path.with_suffix(f".{os.urandom(8).hex()}.tmp")
+    with contextlib.suppress(OSError):
+        try:
+            temporary_path.write_bytes(content)
+            temporary_path.replace(path)
+        finally:
+            temporary_path.unlink(missing_ok=True)
+
+
+def hash_files(directory: Path, patterns: Iterable[str]) -> bytes:
+    paths = [path for pattern in patterns for path in directory.glob(pattern)]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).digest()
 
 
 def import_optional(module_name: str, extra: str) -> Any:

@@ -17,7 +17,6 @@ imported only on the `TESTED_VERSIONS`. Any other version, or `MATCHER_PLAIN_JIT
 """
 
 import functools
-import hashlib
 import logging
 import os
 import sys
@@ -28,7 +27,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from matcher.runtime.resources import PACKAGE_DIRECTORY, find_cache_directory
+from matcher.runtime.resources import PACKAGE_DIRECTORY, find_cache_directory, hash_files
 
 __all__ = ["find_cache_directory", "kernel", "kernel_helper", "prefetch_element", "set_first_compile_hook"]
 
@@ -88,11 +87,9 @@ def _create_plain_kernel(function: Callable[..., Any]) -> Any:
 @functools.cache
 def _find_plain_cache_directory() -> Path | None:
     """Return a directory for this version of the source. numba's cache misses a change to a helper in another file."""
-    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
-    for path in sorted(PACKAGE_DIRECTORY.rglob("*.py")):
-        digest.update(path.read_bytes())
     parent = find_cache_directory()
-    return parent and parent / f"plain-{digest.hexdigest()[:16]}"
+    source_hash = hash_files(PACKAGE_DIRECTORY, ["**/*.py"]).hex()[:16]
+    return parent and parent / f"plain-{source_hash}-{numba.config.BOUNDSCHECK}"
 
 
 @functools.cache

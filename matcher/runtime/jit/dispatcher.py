@@ -10,7 +10,6 @@ import enum
 import functools
 import hashlib
 import inspect
-import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
@@ -28,7 +27,7 @@ from numba.core.dispatcher import Dispatcher, OmittedArg
 from numba.core.registry import CPUDispatcher
 
 from matcher.runtime.jit import compiler, lowering
-from matcher.runtime.resources import find_cache_directory
+from matcher.runtime.resources import find_cache_directory, write_cache_file
 
 _VERSIONED_PACKAGES = ("numba", "numpy", "math")  # identified in a cache key by version, not by content
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
@@ -167,13 +166,7 @@ class _ContentAddressedCache(NullCache):
         if path is None or result.library.has_dynamic_globals:  # such code contains this process's addresses
             return
         payload = serialize.dumps(result._reduce())
-        temporary_path = path.with_suffix(f".{os.urandom(8).hex()}.tmp")
-        try:
-            temporary_path.write_bytes(hashlib.sha256(payload).digest() + payload)
-            temporary_path.replace(path)
-        except OSError:
-            with contextlib.suppress(OSError):
-                temporary_path.unlink()
+        write_cache_file(path, hashlib.sha256(payload).digest() + payload)
 
 
 class _Kernel(CPUDispatcher):

@@ -1,0 +1,59 @@
+"""Cache on disk the tables that are compiled from the built-in rule files, since building them dominates a small run.
+
+An entry is a pickle in the directory of the compiled kernels, which only its owner can write. Each installation has one
+file for each function and arguments, and replaces it when a rule file, the source or a library changes.
+"""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pyarrow as pa
+
+from matcher.runtime.resources import (
+    PACKAGE_DIRECTORY,
+    RULES_DIRECTORY,
+    find_cache_directory,
+    hash_files,
+    write_cache_file,
+)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCE_PATTERNS = ("names/**/*.py", "runtime/*.py")  # all the code that a cached function may call
+
+
+@functools.cache
+def _hash_environment() -> bytes:
+    versions = f"{sys.version} {np.__version__} {pa.__version__}"
+    return hash_files(PACKAGE_DIRECTORY, _SOURCE_PATTERNS) + versions.encode()
+
+
+def cache_on_disk(*rule_file_patterns: str) -> Callable[[Function], Function]:
+    """Cache a function of a few positional flags that reads only the rule files that match a pattern."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def load_or_build(*arguments: bool) -> Any:
+            directory = find_cache_directory()
+            if directory is None:
+                return function(*arguments)
+            entry_hash = hashlib.sha256(f"{PACKAGE_DIRECTORY!r} {arguments}".encode()).hexdigest()
+            path = directory / f"{function.__name__}-{entry_hash[:32]}.pickle"
+            key = _hash_environment() + hash_files(RULES_DIRECTORY, rule_file_patterns)
+            # Unpickling can raise any exception, and building the table again recovers from all of them.
+            with contextlib.suppress(Exception), path.open("rb") as file:
+                if file.read(len(key)) == key:
+                    return pickle.load(file)
+            table = function(*arguments)
+            write_cache_file(path, key + pickle.dumps(table))
+            return table
+
+        return cast(Function, load_or_build)
+
+    return decorate
