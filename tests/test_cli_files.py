@@ -180,6 +180,7 @@ def test_failure_of_a_later_output_leaves_every_output_unchanged(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and named pipes")
+@pytest.mark.slow
 def test_sigterm_deletes_temporary_files():
     os.mkfifo("golden.csv")  # With no reader, the command blocks here after writing its first output.
     command = [sys.executable, "-m", "matcher", "dedupe", VENDORS, "-o", "out.csv", "--golden", "golden.csv", "-q"]

@@ -41,6 +41,7 @@ def test_cell_count_limit_with_a_wide_header_and_short_rows(tmp_path):
     assert_rejected(tmp_path / "in.csv", "it spans 400,104,001 cells")
 
 
+@pytest.mark.slow
 def test_gzip_expansion_limit(tmp_path):
     (tmp_path / "in.csv.gz").write_bytes(gzip.compress(b"name\n" + b"Acme Ltd\n" * 600_000))
     assert len(read_table(tmp_path / "in.csv.gz").frame) == 600_000
@@ -59,6 +60,7 @@ def test_cell_count_limit_with_a_stray_worksheet_cell(tmp_path):
     assert_rejected(tmp_path / "in.xlsx", "delete any stray cell")
 
 
+@pytest.mark.slow
 def test_expansion_limit_with_a_shared_string(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "in.xlsx") as workbook:
         sheet, text = workbook.add_worksheet(), "x" * 30_000
@@ -71,6 +73,7 @@ def test_expansion_limit_with_a_shared_string(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_AS is enforced only on Linux")
+@pytest.mark.slow
 def test_widest_table_fits_in_a_limited_address_space(tmp_path):
     header = ",".join(["name", *(f"c{index}" for index in range(1, MAX_COLUMNS))])
     (tmp_path / "in.csv").write_text(header + "\n" + f"Acme{',x' * (MAX_COLUMNS - 1)}\n" * 500)

@@ -59,6 +59,7 @@ def test_formulas_are_escaped_and_counted(tmp_path):
     assert write_table(read_table(tmp_path / "out.csv").frame, tmp_path / "again.csv") == []
 
 
+@pytest.mark.slow
 def test_batched_output_preserves_order_and_escaping(tmp_path):
     names = [f"=n{row}" if row % 999 == 0 else f"n{row}" for row in range(300_000)]
     write_table(pd.DataFrame({"name": names, "kind": pd.Categorical(["@x"] * len(names))}), tmp_path / "out.csv")
