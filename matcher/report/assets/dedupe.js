@@ -104,7 +104,7 @@ class DedupeView {
     return submitAction([line, ...anchoredLines], [...ownLines, ...followerLines]);
   }
 
-  listGroupMates = (cluster) => this.partition.clustersByGroup.get(this.partition.getGroup(cluster)).filter((other) => other !== cluster);
+  listGroupMates = (cluster) => this.partition.listClusters(this.partition.getGroup(cluster)).filter((other) => other !== cluster);
 
   // Questions.
 

@@ -123,7 +123,6 @@ class Partition {
     const pendingLines = [...this.lines.values()].filter((line) => !view.log.isApplied(line));
     const linesByRelation = groupBy(pendingLines, ({ isGroup }) => isGroup);
     this.moveRows(linesByRelation.get(false) ?? []);
-    this.clusters = [...this.rowsByCluster.keys()].filter((cluster) => this.rowsByCluster[cluster].length);
     if (run.groups) this.moveClusters(linesByRelation.get(true) ?? []);
   }
 
@@ -178,13 +177,30 @@ class Partition {
     return this.movedGroups.get(cluster) ?? run.groups.ofCluster[run.clusters.ofRow[this.getRepresentative(cluster)]];
   }
 
-  /** Return each group's clusters, largest first. */
-  get clustersByGroup() {
-    const sortClusters = () => this.clusters.toSorted((left, right) => this.getWeight(right) - this.getWeight(left));
-    return (this.cachedGroups ??= groupBy(sortClusters(), (cluster) => this.getGroup(cluster)));
+  /** Return a group's clusters, largest first. */
+  listClusters(group) {
+    this.groupOfCluster ??= Int32Array.from(this.rowsByCluster, (rows, cluster) => (rows.length ? this.getGroup(cluster) : -1));
+    const clusters = [];
+    for (let cluster = -1; (cluster = this.groupOfCluster.indexOf(group, cluster + 1)) >= 0; ) clusters.push(cluster);
+    return clusters.sort((left, right) => this.getWeight(right) - this.getWeight(left));
   }
 
-  getGroupName = (group) => run.groups?.names[group] ?? this.getName(this.clustersByGroup.get(group)[0]);
+  /** Return at most `count` of { group, total }, largest first. */
+  listLargestGroups(count) {
+    const totals = new Float64Array((run.groups?.names.length ?? 0) + this.rowsByCluster.length).fill(-Infinity);
+    this.rowsByCluster.forEach((rows, cluster) => {
+      if (!rows.length) return;
+      const group = this.getGroup(cluster);
+      totals[group] = (totals[group] === -Infinity ? 0 : totals[group]) + this.getTotal(cluster);
+    });
+    // Sorting the numbers is much faster than sorting every group by them.
+    const minTotal = Math.max(totals.toSorted().at(-count) ?? -Infinity, -Number.MAX_VALUE);
+    const groups = [];
+    totals.forEach((total, group) => total >= minTotal && groups.push({ group, total }));
+    return groups.sort((left, right) => right.total - left.total).slice(0, count);
+  }
+
+  getGroupName = (group) => run.groups?.names[group] ?? this.getName(this.listClusters(group)[0]);
 }
 
 const sumAmounts = (rows) => sumBy(rows, (row) => run.amounts.ofRow[row]);

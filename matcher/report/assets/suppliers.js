@@ -23,16 +23,16 @@ class SupplierChart {
     if (!run.amounts) return;
     const { partition } = this.view;
     const { column, currency, total } = run.amounts;
-    const groups = [...partition.clustersByGroup].map(([group, clusters]) => ({ group, clusters, total: sumBy(clusters, partition.getTotal) }));
-    const largest = groups.sort((left, right) => right.total - left.total).slice(0, MAX_SUPPLIERS);
+    const largest = partition.listLargestGroups(MAX_SUPPLIERS);
     const maxTotal = Math.max(...largest.map((item) => Math.abs(item.total)));
     getElement("suppliers-scope").textContent = `${run.groups ? "Corporate groups" : "Companies"} by total ${column}. Select a bar to open it.`;
     getElement("grand-total").textContent = `${formatAmount(total)} ${currency}`.trim();
     getElement("supplier-bars").replaceChildren(...drawPaged("suppliers", largest, VISIBLE_SUPPLIERS, (item) => this.drawBar(item, maxTotal)));
   }
 
-  drawBar({ group, clusters, total }, maxTotal) {
+  drawBar({ group, total }, maxTotal) {
     const { partition } = this.view;
+    const clusters = partition.listClusters(group);
     const row = partition.getRepresentative(clusters[0]);
     const isOpen = this.openRow !== null && clusters.includes(this.view.getCluster(this.openRow));
     const fill = createElement("span", total < 0 ? "below" : "above");
