@@ -63,31 +63,57 @@ class DedupeView {
     const references = [source, target].map((cluster) => this.referToRows(this.getRows(cluster)));
     const [first, second] = references.map((side) => side.shift());
     const mustLinks = this.buildMustLinks([first, second, ...(replacedLines.length ? references.flat() : [])], { kind: "merge" });
-    return submitAction([...mustLinks, ...keptLines], replacedLines);
+    return submitAction([...this.protectSplitClusters([source, target]), ...mustLinks, ...keptLines], replacedLines);
+  }
+
+  /**
+   * A run joins first and divides afterwards. So a yes also reaches the rows that were split from its clusters, where an
+   * earlier no could divide them. Return the lines that keep those rows whole.
+   */
+  protectSplitClusters(clusters) {
+    const lines = this.log.listLines().filter(({ answer, right, isGroup }) => answer === "no" && right && !isGroup);
+    const listClusters = (line) => listLineRows(line).map(this.getCluster);
+    const deniedClusters = new Set(lines.filter((line) => !isSplitLine(line)).flatMap(listClusters));
+    const splitLines = lines.filter((line) => isSplitLine(line) && listClusters(line).some((cluster) => clusters.includes(cluster)));
+    const lineByCluster = new Map(splitLines.flatMap((line) => listClusters(line).map((cluster) => [cluster, line])));
+    return [...lineByCluster]
+      .filter(([cluster]) => deniedClusters.has(cluster) && !this.partition.constraints.isConfirmed(this.getRows(cluster)))
+      .flatMap(([cluster, { kind, time }]) => this.buildMustLinks(this.referToRows(this.getRows(cluster)), { kind, time }));
   }
 
   /** Move `rows` to a cluster of their own. With `isSingleRow`, one row leaves the rows that equal it. */
   splitRows(rows, isSingleRow = false) {
-    const cluster = this.getCluster(rows[0]);
     const selectedRows = new Set(rows);
     const selected = this.referToRows(rows);
-    const remaining = this.referToRows(this.getRows(cluster).filter((row) => !selectedRows.has(row)));
+    const remaining = this.referToRows(this.getRows(this.getCluster(rows[0])).filter((row) => !selectedRows.has(row)));
     const kind = selected.length > 1 ? "split" : "remove";
     // Every pair gets a no, so that a later correction of one spelling cannot reunite the others.
     const cannotLinks = selected.flatMap((left) => (isSingleRow ? [null] : remaining).map((right) => createLine("no", left, right, { kind })));
-    const isSelected = (row) => selectedRows.has(row);
-    const mustLinks = this.log.listLines().filter((line) => line.answer === "yes" && !line.isGroup && listLineRows(line).some(isSelected));
-    const crossingLines = mustLinks.filter((line) => !listLineRows(line).every(isSelected));
-    // A yes through the selected rows may be all that joins the others, so its action continues without them.
+    const { addedLines, deletedLines } = this.reanchorLines(selectedRows, remaining);
+    return submitAction([...cannotLinks, ...this.buildMustLinks(selected, { kind }), ...addedLines], deletedLines);
+  }
+
+  /** Earlier decisions about a cluster that name its `leavingRows` continue to hold for the `remaining` references. */
+  reanchorLines(leavingRows, remaining) {
+    const isLeaving = (row) => leavingRows.has(row);
+    const lines = this.log.listLines().filter((line) => !isSplitLine(line) && listLineRows(line).some(isLeaving));
+    const replaceSide = ({ answer, left, right, isGroup, time }, reference) =>
+      createLine(answer, ...[left, right].map((side) => (side?.rows.some(isLeaving) ? reference : side)), { isGroup, time });
+    const groupLines = lines.filter(({ isGroup }) => isGroup);
+    const mustLinks = lines.filter(({ answer, isGroup }) => answer === "yes" && !isGroup);
+    const remainingRows = new Set(remaining.flatMap(({ rows }) => rows));
+    const isExternal = ({ left, right }) => [left, right].some((side) => side && !side.rows.some((row) => isLeaving(row) || remainingRows.has(row)));
+    const cannotLinks = lines.filter((line) => line.answer === "no" && !line.isGroup && isExternal(line));
+    // A yes through the leaving rows may be all that joins the others.
     const [earlier] = mustLinks;
-    const anchoredLines = earlier ? this.buildMustLinks(remaining, { kind: earlier.kind === "confirm" ? "confirm" : "merge", time: earlier.time }) : [];
-    // A decision about the company's group stays with the remaining rows.
-    const groupLines = this.log.listLines().filter((line) => line.isGroup && listLineRows(line).some(isSelected));
-    for (const { answer, left, right, time } of groupLines) {
-      const sides = [left, right].map((side) => (side?.rows.some(isSelected) ? remaining[0] : side));
-      anchoredLines.push(createLine(answer, ...sides, { isGroup: true, time }));
-    }
-    return submitAction([...cannotLinks, ...this.buildMustLinks(selected, { kind }), ...anchoredLines], [...crossingLines, ...groupLines]);
+    return {
+      addedLines: [
+        ...(earlier ? this.buildMustLinks(remaining, { kind: earlier.kind === "confirm" ? "confirm" : "merge", time: earlier.time }) : []),
+        ...cannotLinks.flatMap((line) => remaining.map((reference) => replaceSide(line, reference))).filter(({ key }) => !this.log.lines.has(key)),
+        ...groupLines.map((line) => replaceSide(line, remaining[0])),
+      ],
+      deletedLines: [...mustLinks.filter((line) => !listLineRows(line).every(isLeaving)), ...groupLines],
+    };
   }
 
   /** Put a company into the group of the cluster `target` or, if that is null, into none. */
@@ -130,8 +156,11 @@ class DedupeView {
     return { className: isMatch ? "yes" : "no", label: isAnswered ? label : `${label} (implied)` };
   }
 
-  submitAnswer({ references, isGroup }, choice) {
-    return typeof choice === "string" && submitAction([createLine(choice, ...references, { isGroup })]);
+  submitAnswer({ left, right, references, isGroup }, choice) {
+    if (typeof choice !== "string") return false;
+    const clusters = [left, right].map(this.getCluster);
+    const isMerge = choice === "yes" && !isGroup && clusters[0] !== clusters[1];
+    return submitAction([createLine(choice, ...references, { isGroup }), ...(isMerge ? this.protectSplitClusters(clusters) : [])]);
   }
 
   listDetails({ score, left, right, isGroup }) {
