@@ -40,7 +40,9 @@ class DedupeView {
   /** Refer to `rows` of a cluster, its representative first. */
   referToRows(rows) {
     const representative = this.partition.getRepresentative(this.getCluster(rows[0]));
-    return this.table.referToRows(rows).sort((left, right) => right.rows.includes(representative) - left.rows.includes(representative) || right.rows.length - left.rows.length);
+    // A row that was removed by itself no longer follows its spelling.
+    const removedRows = new Set(this.log.listLines().flatMap(({ left, right, isGroup }) => (right || isGroup ? [] : left.rows)));
+    return this.table.referToRows(rows, removedRows).sort((left, right) => right.rows.includes(representative) - left.rows.includes(representative) || right.rows.length - left.rows.length);
   }
 
   referToCluster = (cluster) => this.referToRows(this.getRows(cluster))[0];

@@ -27,10 +27,10 @@ class RowTable {
   referToSpelling = (row) => this.buildReference(this.getEqualRows(row), [this.nameColumn, ...this.valueColumns]);
 
   /** Refer to `rows` and no others: by spelling where that is exact, and otherwise by id. A blank row needs an id. */
-  referToRows(rows) {
+  referToRows(rows, removedRows = new Set()) {
     return this.groupBySpelling(rows).flatMap((equalRows) => {
       const [row] = equalRows;
-      const isExact = this.getName(row) && equalRows.length === this.getEqualRows(row).length;
+      const isExact = this.getName(row) && equalRows.length === this.getEqualRows(row).length && !equalRows.some((other) => removedRows.has(other));
       if (!isExact && this.getId(row)) return equalRows.map(this.referToRow);
       return this.getName(row) ? [this.referToSpelling(row)] : [];
     });
