@@ -15,13 +15,14 @@ from matcher.names.normalization.legal_form_repair import LongLegalForms, build_
 from matcher.names.normalization.patterns import Pattern, build_pattern
 from matcher.names.normalization.phrase_matcher import ParserTables, PhraseTable, build_phrase_table
 from matcher.names.normalization.rule_loader import RuleLayer, build_rule_layers, read_rule_file
-from matcher.names.normalization.sites import load_towns
+from matcher.names.normalization.sites import TOWNS_FILE, load_towns
 from matcher.names.normalization.tokenizer import tokenize_strings
 from matcher.names.normalization.unicode import expand_foldings
 from matcher.names.vocabulary.tokens import load_priors
 from matcher.names.word_roles import load_word_roles
 from matcher.options import Settings
 from matcher.runtime.arrays import Int8Array, to_string_array
+from matcher.runtime.table_cache import cache_on_disk
 
 _COUNTRY_BIT_COUNT = 63
 _ALL_COUNTRIES = -1
@@ -192,6 +193,17 @@ def load_rules(settings: Settings) -> CompiledRules:
 
 @functools.lru_cache(maxsize=8)
 def compile_rules(user_toml: str = "", use_builtin: bool = True, keep_legal_forms: bool = False) -> CompiledRules:
+    if user_toml:
+        return _compile_layers(user_toml, use_builtin, keep_legal_forms)
+    return _compile_builtin_rules(use_builtin, keep_legal_forms)
+
+
+@cache_on_disk("*.toml", "word_*", TOWNS_FILE)
+def _compile_builtin_rules(use_builtin: bool, keep_legal_forms: bool) -> CompiledRules:
+    return _compile_layers("", use_builtin, keep_legal_forms)
+
+
+def _compile_layers(user_toml: str, use_builtin: bool, keep_legal_forms: bool) -> CompiledRules:
     layers = build_rule_layers(user_toml, use_builtin)
     legal_forms = {label: form for layer in layers for label, form in layer["legal_forms"].items()}
     legal_form_ids = {label: form_id for form_id, label in enumerate(legal_forms, 1)}

@@ -43,7 +43,7 @@ _SYMBOL_REPLACEMENTS = {"´": "'"}
 # Mojibake has a lead byte before a continuation byte, or before what replaced one. ftfy is slow to load and to run.
 _MAYBE_DAMAGED = re.compile(r"[^\x00-\x7f\u3000-\U0010ffff]{2}|[\xc2-\xdf][ ?\x1a]|[\x80-\x9f\ufffd;]")
 # ftfy finds no mojibake among ASCII, Greek and Russian letters and CJK text alone, except this Cyrillic pair.
-_DAMAGE_TRIGGER = r"[^\x00-\x7f\x{386}-\x{3ce}\x{400}-\x{45f}\x{3000}-\x{f8fe}]|вЂ|;"
+_DAMAGE_TRIGGER = r"[^\x00-\x7f\x{386}-\x{3ce}\x{400}-\x{45f}\x{3000}-\x{f8fe}\x{ff00}-\x{ffef}]|вЂ|;"
 # Irregular spacing, or a character outside the common letters that NFKC leaves unchanged in any sequence.
 _UNNORMALIZED_TRIGGER = "[^ -~À-ÿΆΈ-ώЀ-џぁ-ゖァ-ー一-鿿가-힣]|^ |  | $"
 _UMLAUT_EXPANSIONS = {"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"}
