@@ -1,8 +1,11 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import matcher
 from matcher.names.normalization.normalizer import normalize_chunk
 from matcher.names.normalization.rule_compiler import compile_rules
+from matcher.names.normalization.text_columns import translate_strings
 from matcher.runtime.arrays import to_string_array
 
 
@@ -84,3 +87,10 @@ def test_different_entities_share_no_variant(left, right):
 
 def test_script_rules_are_disabled_with_the_builtin_rules():
     assert matcher.normalize(["(一社)白樺"], shipped_rules=False).normalized[0] == "一 社 白 樺"
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.lists(st.text(max_size=12), max_size=5))
+def test_column_translation_equals_translating_each_string(texts):
+    column = to_string_array(["skipped", *texts])[1:]
+    assert translate_strings(column, str.casefold).to_pylist() == [text.casefold() for text in texts]

@@ -75,7 +75,9 @@ def translate_strings(strings: pa.Array, convert: Callable[[str], str]) -> pa.Ar
     if not len(strings):
         return strings
     buffers = get_utf8_buffers(strings)
-    table = np.zeros(sys.maxunicode + 1, np.int32)  # by code point: its count, and then the index of its replacement
+    has_astral = buffers.data[buffers.offsets[0] : buffers.offsets[-1]].max(initial=0) >= 0xF0
+    # By code point: its count, and then the index of its replacement. Zeroing all of Unicode takes a millisecond.
+    table = np.zeros(sys.maxunicode + 1 if has_astral else 0x10000, np.int32)
     code_points = np.flatnonzero(table[: _count_characters(buffers, table) + 1])
     replacements = get_utf8_buffers(to_string_array(list(map(convert, map(chr, code_points.tolist())))))
     data = np.empty(np.diff(replacements.offsets) @ table[code_points], np.uint8)
