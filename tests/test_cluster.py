@@ -30,6 +30,9 @@ class MatrixScorer:
     def score_pairs(self, left, right):
         return self.scores[left, right]
 
+    def list_judged_pairs(self):
+        return np.empty(0, int), np.empty(0, int)
+
     def build_conflicts(self, nodes):
         return Conflicts(self.conflict_keys[nodes, None], *np.zeros((2, len(nodes), 1), np.int64))
 

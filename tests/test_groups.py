@@ -1,11 +1,16 @@
 """Corporate groups: brands, governments, domains, parents, lasting ids, and the fallback in link."""
 
+import itertools
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
 import matcher
 from matcher import MatcherError
 from matcher.cli import run_command
+
+VENDORS = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv", dtype=str, keep_default_na=False)
 
 
 def get_groups(names, **options):
@@ -149,12 +154,11 @@ def test_a_group_that_splits_leaves_its_id_with_the_larger_part():
 
 
 def test_groups_are_whole_clusters_in_any_row_order():
-    vendors = pd.read_csv("sample_data/vendors.csv", dtype=str, keep_default_na=False)
-    result = matcher.dedupe(vendors, groups=True)
+    result = matcher.dedupe(VENDORS, groups=True)
     assert (result.groupby("cluster_id").group_id.nunique() == 1).all()
     assert result.group_id.nunique() < result.cluster_id.nunique()
-    shuffled = matcher.dedupe(vendors.sample(frac=1, random_state=0), groups=True).sort_index()
-    assert shuffled[["group_id", "group_name"]].equals(result[["group_id", "group_name"]])
+    shuffled = matcher.dedupe(VENDORS.sample(frac=1, random_state=0), groups=True).sort_index()
+    assert shuffled.equals(result)
 
 
 def test_the_thread_count_does_not_change_groups():
@@ -173,6 +177,68 @@ def test_link_falls_back_to_the_group_and_says_so():
     assert result.ref_name.notna().tolist() == [True, False, False, False]
     assert result.group_name.fillna("").tolist() == ["Zentrava LLP", "Zentrava LLP", "", "Zentrava LLP"]
     assert [links.summary()[status] for status in ("match", "group", "none")] == [1, 2, 1]
+
+
+@pytest.mark.parametrize("marker", ["Zentrava Logistics Ltd", "Independent", "NO PARENT", "(standalone)"])
+def test_a_company_that_is_its_own_parent_leaves_its_group(marker):
+    members = {"Zentrava LLP", "Zentrava Consulting"}
+    parents = build_parents(("Zentrava Logistics Ltd", marker), ("Orlino Inc", "Independent"))
+    assert get_groups([*members, "Zentrava Logistics Ltd", "Orlino Inc"], parents=parents) == {"Zentrava": members}
+
+
+@pytest.mark.parametrize("parent", ["", "N/A", "unknown"])
+def test_a_blank_parent_changes_nothing(parent):
+    members = {"Zentrava LLP", "Zentrava Consulting"}
+    assert get_groups(list(members), parents=build_parents(("Zentrava Consulting", parent))) == {"Zentrava": members}
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        ["Orlino Marine Ltd", "Orlino Marine Holdings Ltd", "Orlino Marine PLC"],
+        ["Orlino Marine Ltd", "Orlino Marine Group", "Orlino Marine"],
+        ["Orlino Marine Ltd", "Kelvaro Bidco Ltd", "Orlino Marine PLC"],
+    ],
+)
+def test_a_chain_of_similar_names_is_no_cycle(chain):
+    assert matcher.dedupe(chain[:1], parents=build_parents(*itertools.pairwise(chain))).group_name[0] == chain[-1]
+
+
+def test_towns_of_different_states_are_different_governments():
+    names = ["City of Ordway, Ohio", "City of Ordway Police Department, Ohio", "City of Ordway, Texas"]
+    assert list(get_groups(names).values()) == [set(names[:2])]
+
+
+def test_a_group_has_the_usual_spelling_of_its_brand():
+    names = ["ZENTRAVA MARINE", "Zentrava Foods Inc", "Zentrava&rsquo;s Catering", "Zentrava-Paints", "zentrava llp"]
+    assert list(get_groups(names)) == ["Zentrava"]
+
+
+def test_only_a_member_has_a_score():
+    scores = matcher.dedupe(["Zentrava LLP", "Zentrava Consulting", "Orlino Inc"], groups=True).group_score
+    assert scores[:2].between(0.5, 1).all() and scores.isna().tolist() == [False, False, True]
+
+
+def test_link_names_the_head_of_the_group():
+    reference = pd.DataFrame({"id": [1, 2, 3], "name": ["Zentrava Marine", "Zentrava Holdings Inc", "Orlino Inc"]})
+    queries = ["Zentrava Marine", "Zentrava Foods Canada", "Orlino", "Kelvaro"]
+    result = matcher.link(queries, reference, ref_id="id", groups=True)
+    assert result.group_ref_id.fillna(0).tolist() == [2, 2, 3, 0]
+    parents = build_parents(("Zentrava Holdings Inc", "Orlino Inc"), ("Zentrava Marine", "Zentrava Holdings Inc"))
+    assert matcher.link(queries[:1], reference, ref_id="id", parents=parents).group_ref_id.tolist() == [3]
+
+
+def test_one_query_does_not_affect_the_group_of_another():
+    names = VENDORS.name.drop_duplicates()
+    reference, queries = (
+        matcher.Reference(names[::3].tolist()),
+        [f"{name.split()[0]} Europe" for name in names[1::4] if name],
+    )
+    columns = ["match_status", "group_id", "group_name", "group_score"]
+    together = reference.link(queries, groups=True)[columns]
+    assert together.group_id.notna().sum() > 10
+    for start in range(3):
+        assert reference.link(queries[start::3], groups=True)[columns].equals(together[start::3].reset_index(drop=True))
 
 
 def test_the_command_reads_a_parents_file(tmp_path, capsys):

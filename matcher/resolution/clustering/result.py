@@ -22,6 +22,7 @@ from matcher.resolution.clustering.canonical_name import (
     compute_blank_row_keys,
     format_cluster_ids,
     rank_canonical_candidates,
+    remove_store_numbers,
     select_canonical_rows,
 )
 from matcher.resolution.clustering.constrained import (
@@ -30,7 +31,11 @@ from matcher.resolution.clustering.constrained import (
     cluster_with_previous,
     describe_separations,
 )
-from matcher.resolution.clustering.distinct_sources import compute_distinct_keys, validate_distinct_rows
+from matcher.resolution.clustering.distinct_sources import (
+    compute_distinct_keys,
+    share_keys_with_copies,
+    validate_distinct_rows,
+)
 from matcher.resolution.clustering.nodes import Nodes, build_nodes
 from matcher.resolution.clustering.pair_graph import compute_best_scores
 from matcher.resolution.clustering.scored_list import ScoredList
@@ -71,6 +76,7 @@ class ClusteringInput:
     previous_labels: IntArray | None  # for each row, or -1; None if nothing constrains the clusters
     is_released: BoolArray  # for each row, whether a withdrawal dissolves its previous cluster
     exclusive_keys: ExclusiveKeys  # for each of `nodes`
+    scored_keys: ExclusiveKeys  # for each of `scored_nodes`; a copy of a distinct source's row has its key
     warnings: list[str]
 
     def compute_labels(self, fixed_point_threshold: int) -> IntArray:
@@ -84,12 +90,7 @@ class ClusteringInput:
             fixed_point_threshold,
             scored_nodes.to_node_values(self.previous_labels),
             scored_nodes.to_node_values(self.is_released) > 0,
-            ExclusiveKeys(
-                *(
-                    [scored_nodes.to_node_values(keys[nodes.node_of_row]) for keys in key_columns]
-                    for key_columns in self.exclusive_keys
-                )
-            ),
+            self.scored_keys,
         )
         return apply_constraints(
             nodes.graph,
@@ -126,22 +127,27 @@ def build_clustering_input(
     warnings: list[str] = []
     if decisions is not None:
         decision_tags, warnings = compute_row_tags(decisions, record_of_row)
+    is_new = np.ones(len(table), bool) if previous is None else previous.cluster_of_row < 0
+    shared_keys = share_keys_with_copies(table, distinct_keys, record_of_row, is_new)
     row_tags = previous_labels = None
     is_released = np.zeros(len(table), bool)
     if decisions is not None or previous is not None or distinct_keys:
-        row_tags = sum(distinct_keys, np.zeros(len(table), np.int64))
+        row_tags = sum(shared_keys, np.zeros(len(table), np.int64))
         previous_labels = np.full(len(table), -1)
         if previous is not None:
             from matcher.resolution.incremental.previous_result import assign_previous_labels, release_rows
 
             previous_labels = assign_previous_labels(previous, record_of_row, row_tags + decision_tags != 0)
+            previous_labels[is_new & np.any(shared_keys, axis=0)] = -1  # its key chooses its cluster
             row_tags += take_or_default(previous.id_hashes, previous_labels)
             previous_labels, is_released = release_rows(previous_labels, decisions)
 
     blank_keys = compute_blank_row_keys(table.compute_tie_breakers(np.flatnonzero(record_of_row < 0)))
     split_records = partial(build_nodes, scored.graph, record_of_row, scored.table.record_keys, blank_keys)
     scored_nodes = split_records(row_tags)
-    nodes = split_records(row_tags + decision_tags) if row_tags is not None and decision_tags.any() else scored_nodes
+    # A copy is a node apart from its source's row, so that a yes can move it alone.
+    further_tags = decision_tags + np.any(np.not_equal(shared_keys, distinct_keys), axis=0)
+    nodes = split_records(row_tags + further_tags) if row_tags is not None and further_tags.any() else scored_nodes
     node_count = len(nodes.keys)
     if decisions is None:
         constraints = ClusterConstraints.create_empty(node_count)
@@ -149,16 +155,28 @@ def build_clustering_input(
         constraints = build_cluster_constraints(decisions, nodes.node_of_row, node_count)
         validate_distinct_rows(table, distinct_keys, constraints.must_link_labels[nodes.node_of_row])
 
-    exclusive_keys = ExclusiveKeys(distinct_keys=[nodes.to_node_values(keys) for keys in distinct_keys])
+    field_keys = []
     if previous is not None and scored.table.records is not None:
         from matcher.fields.records import get_conflict_keys
 
         records = scored.table.records.records
         record_keys = (combine_hashes(records.partition_keys, 1), *get_conflict_keys(records))  # no partition is 0
-        field_keys = [nodes.to_node_values(take_or_default(keys, record_of_row)) for keys in record_keys]
-        exclusive_keys = exclusive_keys._replace(field_keys=field_keys)
+        field_keys = [take_or_default(keys, record_of_row) for keys in record_keys]
+    exclusive_keys, scored_keys = (
+        ExclusiveKeys(list(map(units.to_node_values, field_keys)), list(map(units.to_node_values, source_keys)))
+        for units, source_keys in ((nodes, distinct_keys), (scored_nodes, shared_keys))
+    )
     return ClusteringInput(
-        scored, nodes, scored_nodes, constraints, previous, previous_labels, is_released, exclusive_keys, warnings
+        scored,
+        nodes,
+        scored_nodes,
+        constraints,
+        previous,
+        previous_labels,
+        is_released,
+        exclusive_keys,
+        scored_keys,
+        warnings,
     )
 
 
@@ -248,7 +266,10 @@ class ClusterResult:
     @cached_property
     def canonical_names(self) -> pa.Array:
         """A previous canonical name is kept while a row of the cluster has it, and always if a reviewer edited it."""
-        new_names = self._table.raw_names.take(self._select_canonical_rows())
+        rows = self._select_canonical_rows()
+        encoded = self._table.names
+        is_annotated = (self.sizes > 1) & (encoded.normalized.annotation_flags[rows] != 0)
+        new_names = remove_store_numbers(self._table.raw_names.take(rows), is_annotated, encoded.lexicon.rules)
         previous = self._previous
         if previous is None:
             return new_names

@@ -1,25 +1,31 @@
-"""What a group is called: its id and its name."""
+"""The id and the name of a group."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.names.normalization.normalizer import normalize_chunk
-from matcher.names.normalization.rule_compiler import CompiledRules
+from matcher.fields.table_encoder import EncodedTable
+from matcher.names.normalization.normalizer import normalize_rows
 from matcher.resolution.clustering.canonical_name import format_cluster_ids
+from matcher.resolution.groups.knowledge import BRAND, MAX_PREFIX_LENGTH, hash_whole_names
+from matcher.resolution.groups.name_list import MIN_RARE_INFORMATION, NameList, find_integers
 from matcher.runtime.arrays import (
     Int64Array,
     IntArray,
-    concatenate_ranges,
     factorize_keys,
     find_group_argmin,
-    take_or_default,
+    rank_within_runs,
     take_or_null,
+    to_bool_mask,
 )
-from matcher.runtime.hashing import combine_hashes, hash_strings
+from matcher.runtime.hashing import combine_hashes, find_first_occurrences, find_indices, hash_strings
+from matcher.runtime.parallel import Workers
 
+_MAX_SAMPLED_NAMES = 15  # of each group, to find its usual spelling
+_MIN_EXTENSION_SHARE = 0.75  # of a group's rows, for a longer prefix to name it: "Lockheed Martin"
 _MAX_UNTOKENIZED_WORDS = 3  # "The", "&" and a leading legal form
-_TRAILING_PUNCTUATION = " ,;:-–/(&"
+_WORD_PATTERN = r"(?:\p{Han}|[\pL\pM\pN]+(?:['’]\pL+)?)"
+_SEPARATOR_PATTERN = r"[^\pL\pM\pN]*"
 
 
 def format_group_ids(keys: Int64Array) -> pa.Array:
@@ -50,28 +56,92 @@ def inherit_group_ids(group_keys: Int64Array, previous_ids: pa.Array, sizes: Int
     return pc.coalesce(take_or_null(previous_ids, donors), new_ids)
 
 
-def extract_brand_texts(raw_names: pa.Array, token_counts: IntArray, rules: CompiledRules) -> pa.Array:
-    """Return the fewest leading words of each raw name that give `token_counts` tokens: "KPMG" of "KPMG LLP"."""
-    words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(raw_names))
-    offsets = words.offsets.to_numpy()
-    prefix_counts = np.minimum(np.diff(offsets), token_counts + _MAX_UNTOKENIZED_WORDS)
-    name_indices = np.repeat(np.arange(len(raw_names)), prefix_counts)
-    word_counts = concatenate_ranges(np.ones(len(raw_names), np.int64), prefix_counts)
-    prefix_words = words.flatten().take(concatenate_ranges(offsets[name_indices], word_counts))
-    prefix_lists = pa.LargeListArray.from_arrays(np.append(0, np.cumsum(word_counts)), prefix_words)
-    prefixes = pc.utf8_rtrim(pc.binary_join(prefix_lists, pa.scalar(" ", pa.large_string())), _TRAILING_PUNCTUATION)
+def replace_names(names: pa.Array, keys: Int64Array, candidate_keys: Int64Array, candidates: pa.Array) -> pa.Array:
+    """Replace each of `names` by the first candidate with the same key, if there is one."""
+    return pc.coalesce(take_or_null(candidates, find_indices(candidate_keys, keys)), names)
 
-    normalized = normalize_chunk(prefixes, rules)[0]
-    variant_token_counts = pc.count_substring(normalized.strings, " ").to_numpy() + 1
-    main_variants = np.where(np.diff(normalized.offsets) > 0, normalized.offsets[:-1], -1)
-    # A leading legal form or article is a name of one token while it stands alone.
-    is_lead_in = np.append(main_variants[1:] >= 0, False) & (np.append(name_indices[1:], -1) == name_indices)
-    counts = take_or_default(variant_token_counts, main_variants)
-    strings = take_or_null(normalized.strings, main_variants).fill_null("")
-    initials = pc.utf8_slice_codeunits(strings, 0, 2).to_numpy(zero_copy_only=False)
-    is_lead_in &= initials != np.roll(initials, -1)
-    complete = np.flatnonzero((counts >= token_counts[name_indices]) & ~is_lead_in)
-    shortest = complete[find_group_argmin(name_indices[complete])]
-    selected = np.full(len(raw_names), -1)
-    selected[name_indices[shortest]] = shortest
-    return pc.coalesce(take_or_null(prefixes, selected), raw_names)
+
+def extract_brand_names(
+    table: EncodedTable, names: NameList, entries: IntArray, lengths: IntArray, keys: Int64Array
+) -> tuple[Int64Array, pa.Array]:
+    """Return group keys, and the brand of each as most of its members write it: "KPMG" of "KPMG LLP".
+
+    Args:
+        table: The rows of `names`.
+        names: The entries.
+        entries: Those that start with their group's brand.
+        lengths: For each of `entries`, the length of the brand in tokens.
+        keys: For each of `entries`, its group.
+    """
+    is_valid = (lengths > 0) & (lengths <= MAX_PREFIX_LENGTH)
+    entries, keys, lengths = entries[is_valid], keys[is_valid], lengths[is_valid]
+    # A rare word needs no modifier: "Zentrava" for "Zentrava Fund", but "Compass Group".
+    is_rare = names.sum_information(names.offsets[entries], 1) >= MIN_RARE_INFORMATION
+    lengths = np.where(is_rare & (names.core_lengths[entries] == 1), 1, lengths)
+    entries, keys, lengths = _extend_brands(names, entries, keys, lengths)
+    order = np.lexsort((-names.row_counts[entries], keys))
+    order = order[rank_within_runs(keys[order]) < _MAX_SAMPLED_NAMES]
+    entries, keys, lengths = entries[order], keys[order], lengths[order]
+    normalized = table.names.normalized
+    rows = np.flatnonzero(np.isin(normalized.name_indices, names.name_indices[entries]))
+    raw_hashes = normalized.raw_name_hashes[rows]
+    codes = find_first_occurrences(raw_hashes)
+    rows = rows[find_group_argmin(normalized.name_indices[rows], -np.bincount(codes, minlength=1)[codes], raw_hashes)]
+    raw_names = table.raw_names.take(rows[find_integers(normalized.name_indices[rows], names.name_indices[entries])])
+
+    prefix_hashes = names.prefix_hashes[lengths - 1, entries]
+    texts = pa.nulls(len(entries), raw_names.type)
+    for word_count in range(1, lengths.max(initial=0) + _MAX_UNTOKENIZED_WORDS + 1):
+        is_pending = to_bool_mask(texts.is_null())
+        further_words = f"(?:{_SEPARATOR_PATTERN}{_WORD_PATTERN}){{0,{word_count - 1}}}"
+        pattern = f"^{_SEPARATOR_PATTERN}(?P<text>{_WORD_PATTERN}{further_words})"
+        prefixes = pc.struct_field(pc.extract_regex(raw_names.filter(is_pending), pattern), 0).fill_null("")
+        hashes = hash_whole_names(normalize_rows(prefixes, table.names.lexicon.rules, Workers()))
+        texts = pc.replace_with_mask(texts, is_pending, pc.if_else(hashes == prefix_hashes[is_pending], prefixes, None))
+
+    found = np.flatnonzero(to_bool_mask(texts.is_valid()))
+    texts, keys, weights = texts.take(found), keys[found], names.row_counts[entries[found]]
+    known = names.brands.prefixes.lookup_columns(prefix_hashes[found])
+    labels = take_or_null(names.brands.names, np.where(known["kind"] == BRAND, known["row"], -1))
+    letters, label_letters = (
+        pc.replace_substring_regex(pc.utf8_lower(values), r"[^\pL\pN]", "") for values in (texts, labels)
+    )
+    texts = pc.if_else(pc.equal(letters, label_letters).fill_null(False), labels, texts)
+    letter_codes, text_codes = (
+        find_first_occurrences(combine_hashes(hash_strings(values), keys)) for values in (letters, texts)
+    )
+    best = find_group_argmin(
+        keys,
+        -np.bincount(letter_codes, weights, 1)[letter_codes],
+        to_bool_mask(pc.or_(pc.utf8_is_upper(texts), pc.utf8_is_lower(texts))) & (pc.utf8_length(texts).to_numpy() > 4),
+        -np.bincount(text_codes, weights, 1)[text_codes],
+        hash_strings(texts),
+    )
+    return keys[best], texts.take(best)
+
+
+def _extend_brands(
+    names: NameList, entries: IntArray, keys: Int64Array, lengths: IntArray
+) -> tuple[IntArray, Int64Array, IntArray]:
+    """Lengthen each brand that is an ordinary word, or the start of a known name, as nearly all its rows continue."""
+    group_codes = find_first_occurrences(keys)
+    totals = np.bincount(group_codes, names.row_counts[entries], 1)[group_codes]
+    is_known = (
+        names.brands.prefixes.lookup_column("kind", names.prefix_hashes[:, entries].ravel()).reshape(
+            MAX_PREFIX_LENGTH + 1, -1
+        )
+        == BRAND
+    )
+    is_open = ~is_known[lengths - 1, np.arange(len(entries))]
+    is_ordinary = names.sum_information(names.offsets[entries], lengths) < MIN_RARE_INFORMATION
+    extended = lengths.copy()
+    for length in range(2, MAX_PREFIX_LENGTH + 1):
+        codes = find_first_occurrences(combine_hashes(names.prefix_hashes[length - 1, entries], keys))
+        last_ids = names.token_ids[names.offsets[entries] + np.minimum(length, names.lengths[entries]) - 1]
+        is_word = (names.token_features["is_modifier"][last_ids] == 0) & (names.lengths[entries] >= length)
+        is_usual = np.bincount(codes, names.row_counts[entries], 1)[codes] >= _MIN_EXTENSION_SHARE * totals
+        is_usual &= np.bincount(codes, names.is_main[entries], 1)[codes] > 1
+        extended[is_open & (length > lengths) & is_usual & is_word & (is_ordinary | is_known[length - 1])] = length
+    is_extended = extended > lengths
+    is_kept = is_extended | (np.bincount(group_codes, is_extended, 1)[group_codes] == 0)
+    return entries[is_kept], keys[is_kept], extended[is_kept]

@@ -1,240 +1,307 @@
-"""The order of the grouping steps: brands, then shared domains, parents stated in names, and the parent table."""
+"""The order of the grouping steps: the model, shared domains, stated parents, the parent table, and decisions.
 
-from typing import NamedTuple
+A group is identified by a key: the hash of its brand, of its ultimate parent, or of its only cluster. Each step after
+the first changes the keys of some clusters, and overrides the steps before it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from matcher.fields.table_encoder import EncodedTable
-from matcher.io.input_table import TableOrPath
-from matcher.names.encoder import EncodedNames, fit_transform_names
-from matcher.options import DEDUPE_THRESHOLD, MatchOptions, Settings
-from matcher.resolution.clustering.average_linkage import cluster_nodes
-from matcher.resolution.clustering.scored_list import score_list
-from matcher.resolution.groups.brands import NO_BRAND, Brands
-from matcher.resolution.groups.group_labels import extract_brand_texts
-from matcher.resolution.groups.inference import (
-    build_memberships,
-    extract_stated_parents,
-    find_brands,
-    follow_parents,
-    hash_main_variants,
-    lookup_brand_keys,
-    merge_by_domain,
-    select_cluster_brands,
-)
-from matcher.resolution.groups.lexicon import GroupWords, load_group_words
-from matcher.resolution.groups.parent_table import find_roots, load_parent_table
+from matcher.names.encoder import EncodedNames
+from matcher.names.vocabulary.token_attributes import IS_GENERIC
+from matcher.resolution.groups.affiliations import ClusterPairs
+from matcher.resolution.groups.governments import NO_BRAND
+from matcher.resolution.groups.group_labels import extract_brand_names, replace_names
+from matcher.resolution.groups.inference import RULE_SCORE, infer_memberships, load_group_model
+from matcher.resolution.groups.name_list import NameList, build_name_list, find_integers
+from matcher.resolution.groups.parents import ParentIndex, extract_stated_parents, select_name_rows
+from matcher.resolution.groups.parents import build_parent_index as build_parent_index
 from matcher.runtime.arrays import (
     BoolArray,
+    Float64Array,
     Int64Array,
     IntArray,
+    factorize_keys,
+    find_connected_components,
     find_group_argmin,
     take_or_default,
-    take_or_null,
-    to_bool_mask,
 )
-from matcher.runtime.hashing import build_hash_table, find_first_occurrences, hash_strings, lookup_keys
-from matcher.runtime.parallel import Workers, create_workers
-from matcher.scoring.scale import to_fixed_point_threshold
-from matcher.scoring.stages import ReferenceIndex, build_reference_index, score_table
+from matcher.runtime.hashing import combine_hashes, find_first_occurrences, find_indices, hash_strings
+from matcher.runtime.parallel import Workers
+
+if TYPE_CHECKING:
+    from matcher.resolution.decisions.row_resolver import ResolvedDecision
 
 _DOMAIN_FIELD_TYPES = ("website", "email")
+_MAX_GROUPS_PER_DOMAIN = 8  # more suggest an agent, a landlord or a hosting service
 _MAX_STATED_LEVELS = 4
-_MIN_PARENT_LOG_ODDS = 2.2  # stricter than a link, because affiliates with similar names have different parents
 
 
-class ParentIndex(NamedTuple):
-    """The names of a parent table, ready to be matched."""
+class Clusters(NamedTuple):
+    """The units of grouping: the clusters of a dedupe, or the entities of a reference."""
 
-    options: MatchOptions
-    reference_index: ReferenceIndex
-    roots: IntArray  # for each distinct name, its ultimate parent
-    raw_names: pa.Array  # for each distinct name
+    table: EncodedTable
+    cluster_of_row: IntArray  # numbered from 0
+    keys: Int64Array  # this and the next field have one value for each cluster
+    names: pa.Array
+    pairs: ClusterPairs
 
-    @property
-    def keys(self) -> Int64Array:
-        """The group key of each distinct name."""
-        return self.reference_index.table.record_keys[self.roots]
 
-    def match_names(self, raw_names: pa.Array) -> IntArray:
-        """Return the distinct name that each of `raw_names` matches best, or -1."""
-        workers = create_workers(self.options.settings)
-        queries = EncodedTable(raw_names, self.reference_index.table.names.encoder.transform(raw_names, workers))
-        left, right, log_odds = score_table(queries, self.reference_index, self.options.model, workers).pairs
-        best = find_group_argmin(left, -log_odds, right)
-        best = best[log_odds[best] >= _MIN_PARENT_LOG_ODDS]
-        matches = np.full(len(queries.record_keys), -1)
-        matches[left[best]] = right[best]
-        return take_or_default(matches, queries.record_of_row, -1)
+class Memberships(NamedTuple):
+    """What the model found for each cluster or query name."""
+
+    scores: Float64Array  # of its membership or, if it is alone, of the best rejected one
+    partners: IntArray  # a cluster of the group that the score is about, or -1
+    reasons: IntArray  # indices into `inference.REASONS`
 
 
 class Groups(NamedTuple):
-    keys: Int64Array  # this and the next field have one entry for each cluster
+    """One value for each cluster."""
+
+    keys: Int64Array
     names: pa.Array
-    brand_hashes: Int64Array  # this and the next field have one entry for each brand, for lookups
-    cluster_of_brand: IntArray
+    scores: Float64Array  # NaN for a group of one cluster
+    heads: IntArray  # the cluster that best represents the group
+    is_inferred: BoolArray  # neither a parent nor a decision determines its group
+    memberships: Memberships
+    query_memberships: Memberships  # this field has one value for each distinct query name
 
 
-def build_parent_index(parents: TableOrPath, options: MatchOptions) -> ParentIndex:
-    """Read and check `parents`. Raises MatcherError for a missing column, a cycle or two parents of one name."""
-    table = load_parent_table(parents)
-    workers = create_workers(options.settings)
-    options = MatchOptions(**options.settings.select_keywords(Settings), model=options.model)
-    encoded = EncodedTable(table.raw_names, fit_transform_names(table.raw_names, options.settings, workers))
-    labels = cluster_nodes(score_list(encoded, options, workers).graph, to_fixed_point_threshold(DEDUPE_THRESHOLD))
-    roots = find_roots(table, encoded.record_of_row, labels)
-    raw_names = table.raw_names.take(_select_name_rows(encoded))
-    return ParentIndex(options, build_reference_index(encoded, workers), roots, raw_names)
+class _Assignment:
+    """The group key and score of each cluster, as the steps change them."""
 
+    def __init__(self, clusters: Clusters, names: NameList, brand_hashes: Int64Array, keys: Int64Array) -> None:
+        """`brand_hashes` has one value for each entry of `names`, and `keys` one for each cluster."""
+        self.keys = keys
+        self.is_stated = np.zeros(len(keys), bool)
+        self.is_root = np.zeros(len(keys), bool)
+        self.stated_names: list[tuple[Int64Array, pa.Array]] = []
+        self._clusters = clusters
+        self._names = names
+        self._entries = np.flatnonzero(~names.is_query)
+        self._brand_hashes = brand_hashes[self._entries]
+        self._is_bare_brand = np.zeros(len(keys), bool)
+        self._is_bare_brand[names.clusters[(_hash_whole_names(names) == brand_hashes) & ~names.is_query]] = True
 
-def infer_groups(
-    table: EncodedTable,
-    cluster_of_row: IntArray,
-    cluster_keys: Int64Array,
-    cluster_names: pa.Array,
-    parents: ParentIndex | None,
-) -> Groups:
-    """Group the clusters of `table`, which `cluster_of_row` numbers from 0."""
-    encoded = table.names
-    workers = Workers(encoded.thread_count)
-    name_of_row = encoded.normalized.name_indices
-    words = load_group_words(encoded.lexicon.rules)
-    memberships = build_memberships(name_of_row, cluster_of_row)
-    (brands, is_bare_brand), (rows, raw_parents), name_hashes = workers.run_concurrently(
-        lambda: find_brands(encoded.tokenized, encoded.lexicon.vocabulary, words, memberships, workers),
-        lambda: extract_stated_parents(table.raw_names),
-        lambda: hash_main_variants(encoded.tokenized),
-    )
-    keys = brand_keys = select_cluster_brands(brands, memberships, cluster_keys)
-    # A cluster that is nothing but its brand represents the whole group.
-    is_head = np.zeros(len(keys), bool)
-    is_own_brand = brands.hashes[memberships.names] == keys[memberships.clusters]
-    is_head[memberships.clusters[is_own_brand & is_bare_brand[memberships.names]]] = True
-    cluster_of_brand = np.flatnonzero(keys != cluster_keys)
-    cluster_of_brand = cluster_of_brand[
-        find_group_argmin(keys[cluster_of_brand], ~is_head[cluster_of_brand], cluster_keys[cluster_of_brand])
-    ]
-    keys = merge_by_domain(keys, *_collect_domains(table, cluster_of_row))
-
-    def lookup_clusters(names: EncodedNames) -> IntArray:
-        """Return a cluster with the same tokens or the same brand as each name, or -1."""
-        hashes = name_hashes[memberships.names]
-        requested_hashes = hash_main_variants(names.tokenized)
-        order = np.flatnonzero(lookup_keys(build_hash_table(requested_hashes), hashes) >= 0)
-        order = order[np.argsort(cluster_keys[memberships.clusters[order]])]
-        indices = lookup_keys(build_hash_table(hashes[order]), requested_hashes)
-        by_brand = lookup_brand_clusters(names, words, brand_keys[cluster_of_brand], cluster_of_brand)
-        return np.where(indices < 0, by_brand, take_or_default(memberships.clusters[order], indices))
-
-    def move_clusters(
-        clusters: IntArray, parent_keys: Int64Array, leaders: IntArray, targets: Int64Array
-    ) -> Int64Array:
-        is_moved_head = is_head[clusters]
-        current_keys = keys[np.append(clusters[is_moved_head], leaders)]
-        return follow_parents(
-            keys, clusters, parent_keys, (current_keys, np.append(parent_keys[is_moved_head], targets))
-        )
-
-    stated_names = []
-    if len(rows):
-        parent_names = encoded.encoder.transform(raw_parents, Workers())
-        parent_rows = np.flatnonzero(parent_names.normalized.name_indices >= 0)
-        parent_of_row = parent_names.normalized.name_indices[parent_rows]
-        parent_clusters = lookup_clusters(parent_names)[parent_of_row]
-        absent_keys = hash_main_variants(parent_names.tokenized)[parent_of_row]
+    def follow_stated_parents(self) -> None:
+        table = self._clusters.table
+        rows, raw_parents = extract_stated_parents(table.raw_names)
+        if not len(rows):
+            return
+        encoded = table.names.encoder.transform(raw_parents, Workers())
+        name_indices = encoded.normalized.name_indices
+        parent_rows = np.flatnonzero(name_indices >= 0)
+        children = self._clusters.cluster_of_row[rows[parent_rows]]
+        absent_keys, parents, _ = self._lookup_clusters(encoded)
+        absent_keys, parents = absent_keys[name_indices[parent_rows]], parents[name_indices[parent_rows]]
         for _ in range(_MAX_STATED_LEVELS):
-            parent_keys = np.where(parent_clusters < 0, absent_keys, keys[parent_clusters])
-            keys = move_clusters(cluster_of_row[rows[parent_rows]], parent_keys, rows[:0], keys[:0])
-        stated_names.append((absent_keys, raw_parents.take(parent_rows)))
-    if parents is not None:
-        name_rows = _select_name_rows(table)
-        matches = parents.match_names(table.raw_names.take(name_rows))[memberships.names]
-        is_matched = matches >= 0
-        root_clusters = lookup_clusters(parents.reference_index.table.names)
-        roots = np.flatnonzero((parents.roots == np.arange(len(parents.roots))) & (root_clusters >= 0))
-        keys = move_clusters(
-            memberships.clusters[is_matched],
-            parents.keys[matches[is_matched]],
-            root_clusters[roots],
-            parents.keys[roots],
+            self._move_clusters(
+                children, np.where(parents < 0, absent_keys, self.keys[parents]), children[:0], absent_keys[:0]
+            )
+        self.stated_names.append((absent_keys[parents < 0], raw_parents.take(parent_rows[parents < 0])))
+
+    def follow_parent_table(self, parents: ParentIndex, matches: IntArray) -> None:
+        """`matches` has, for each distinct name of the clusters, its name in `parents` or -1."""
+        matches = matches[self._names.name_indices[self._entries]]
+        children, matches = self._names.clusters[self._entries[matches >= 0]], matches[matches >= 0]
+        is_root = parents.roots == np.arange(len(parents.roots))
+        _, root_clusters, is_exact = self._lookup_clusters(parents.reference_index.table.names)
+        roots = np.flatnonzero(is_root & parents.is_parent & (root_clusters >= 0))
+        # A company that is only its own parent leaves alone, even if it is the bare brand.
+        self._is_bare_brand[children[is_root[matches] & ~parents.is_parent[matches]]] = False
+        self._move_clusters(children, parents.keys[matches], root_clusters[roots], parents.keys[roots])
+        self.is_root[np.append(children[is_root[matches]], root_clusters[roots[is_exact[roots]]])] = True
+        self.stated_names.append((parents.keys[is_root], parents.raw_names.filter(is_root)))
+
+    def apply_decisions(self, lines: Sequence[ResolvedDecision]) -> None:
+        """Move each left company into or out of the right one's group. A no holds unless a later yes moves it."""
+        cluster_of_row, own_keys = self._clusters.cluster_of_row, self._clusters.keys
+        targets: dict[int, tuple[str, int, int]] = {}
+        separations = []
+        for decision, left_rows, right_rows in lines:
+            rights = [-1] if decision.right is None else np.unique(cluster_of_row[right_rows]).tolist()
+            for left in np.unique(cluster_of_row[left_rows]).tolist():
+                for right in set(rights) - {left}:
+                    if decision.is_match:
+                        target = decision.action, int(own_keys[right]), right
+                        targets[left] = max(targets.get(left, target), target)
+                    else:
+                        separations.append((left, right, decision.action))
+
+        def separate_clusters(pairs: list[tuple[int, int, str]]) -> None:
+            leaving = [left for left, right, _ in pairs if right < 0 or self.keys[left] == self.keys[right]]
+            self.keys[leaving] = combine_hashes(own_keys[leaving], 1)  # its own key may be that of the group
+            self.is_stated[leaving] = True
+
+        separate_clusters(separations)
+        children = np.array(list(targets), np.int64)
+        labels = find_connected_components(
+            len(own_keys), children, np.array([target[2] for target in targets.values()], np.int64)
         )
-        stated_names.append((parents.keys, parents.raw_names.take(parents.roots)))
+        leaders = find_group_argmin(labels, np.isin(np.arange(len(labels)), children), own_keys)
+        self.keys = self.keys[leaders[find_integers(labels[leaders], labels)]]
+        self.is_stated[children] = True
+        separate_clusters(
+            [
+                line
+                for line in separations
+                if line[1] >= 0 and (line[0] not in targets or targets[line[0]][0] <= line[2])
+            ]
+        )
 
-    names = _build_group_names(table, brands, is_bare_brand, keys, cluster_of_row, cluster_names)
-    for stated_keys, raw_names in stated_names:
-        names = _replace_names(names, keys, stated_keys, raw_names, hash_strings(raw_names))
-    return Groups(keys, names, brand_keys[cluster_of_brand], cluster_of_brand)
+    def _lookup_clusters(self, encoded: EncodedNames) -> tuple[Int64Array, IntArray, BoolArray]:
+        """Return each distinct name's hash, a cluster with its tokens or brand (or -1), and whether it is exact."""
+        others = build_name_list(encoded, encoded.normalized.name_indices)
+        hashes = _hash_whole_names(others)
+        found = exact = find_indices(_hash_whole_names(self._names)[self._entries], hashes)
+        for prefix_hashes in others.prefix_hashes:
+            found = np.where(found < 0, find_indices(self._brand_hashes, prefix_hashes), found)
+        return hashes, take_or_default(self._names.clusters, found, -1), exact >= 0
+
+    def _move_clusters(
+        self, children: IntArray, parent_keys: Int64Array, roots: IntArray, root_keys: Int64Array
+    ) -> None:
+        """Give `children` their `parent_keys`. The group of a bare brand or root follows it, unless two disagree."""
+        is_leader = self._is_bare_brand[children]
+        old_keys = self.keys[np.append(children[is_leader], roots)]
+        new_keys = np.append(parent_keys[is_leader], root_keys)
+        moves = factorize_keys(combine_hashes(old_keys, new_keys)).representative_indices
+        codes = factorize_keys(old_keys[moves]).codes
+        moves = moves[np.bincount(codes)[codes] == 1]
+        indices = find_indices(old_keys[moves], self.keys)
+        self.keys = np.where(indices < 0, self.keys, take_or_default(new_keys[moves], indices))
+        first_indices = find_group_argmin(children, parent_keys)
+        self.keys[children[first_indices]] = parent_keys[first_indices]
+        self.is_stated[children] = True
 
 
-def lookup_brand_clusters(
-    names: EncodedNames, words: GroupWords, brand_hashes: Int64Array, cluster_of_brand: IntArray
-) -> IntArray:
-    """Return, for each of `names`, a cluster of another list with the same brand, or -1."""
-    hashes = lookup_brand_keys(names.tokenized, words, brand_hashes)
-    indices = np.where(hashes == NO_BRAND, -1, lookup_keys(build_hash_table(brand_hashes), hashes))
-    return take_or_default(cluster_of_brand, indices, -1)
-
-
-def _select_name_rows(table: EncodedTable) -> IntArray:
-    """Return one row of each name, whatever the order of the rows."""
-    normalized = table.names.normalized
-    rows = np.flatnonzero(normalized.name_indices >= 0)
-    return rows[find_group_argmin(normalized.name_indices[rows], normalized.raw_name_hashes[rows])]
-
-
-def _collect_domains(table: EncodedTable, cluster_of_row: IntArray) -> tuple[IntArray, Int64Array]:
-    """Return the cluster and the domain of each value in the compared website and email columns."""
-    clusters, domains = [cluster_of_row[:0]], [np.empty(0, np.int64)]
-    if table.records is not None:
-        for field_type, field in table.records.records.iterate_fields():
-            if field_type.name in _DOMAIN_FIELD_TYPES:
-                hashes = take_or_default(field.values.coarse_keys, table.record_of_row)
-                clusters.append(cluster_of_row[hashes != 0])
-                domains.append(hashes[hashes != 0])
-    return np.concatenate(clusters), np.concatenate(domains)
-
-
-def _build_group_names(
-    table: EncodedTable,
-    brands: Brands,
-    is_bare_brand: BoolArray,
-    keys: Int64Array,
-    cluster_of_row: IntArray,
-    cluster_names: pa.Array,
-) -> pa.Array:
-    """Name a group of several clusters by its brand as a member writes it, and any other by its largest cluster."""
-    group_codes = find_first_occurrences(keys)
-    is_shared = np.bincount(group_codes)[group_codes] > 1
-    shared = np.flatnonzero(is_shared)
-    shared_names = cluster_names.take(shared)
-    sizes = np.bincount(cluster_of_row, minlength=len(keys))
-    names = _replace_names(cluster_names, keys, keys[shared], shared_names, -sizes[shared], hash_strings(shared_names))
-
-    normalized = table.names.normalized
-    rows = np.flatnonzero(is_shared[cluster_of_row] & (normalized.name_indices >= 0))
-    name_of_row = normalized.name_indices[rows]
-    starts_with_brand = (brands.hashes[name_of_row] == keys[cluster_of_row[rows]]) & (brands.lengths[name_of_row] > 0)
-    rows, name_of_row = rows[starts_with_brand], name_of_row[starts_with_brand]
-    raw_names = table.raw_names.take(rows)
-    best = find_group_argmin(
-        brands.hashes[name_of_row],
-        normalized.annotation_flags[rows] != 0,
-        brands.lengths[name_of_row],
-        ~is_bare_brand[name_of_row],
-        to_bool_mask(pc.not_equal(raw_names, cluster_names.take(cluster_of_row[rows]))),
-        to_bool_mask(pc.or_(pc.utf8_is_upper(raw_names), pc.utf8_is_lower(raw_names))),
-        normalized.raw_name_hashes[rows],
+def _hash_whole_names(names: NameList) -> Int64Array:
+    """Return the hash of each entry's tokens, which equals `prefix_hashes` at its length if that is not too long."""
+    lengths = np.minimum(names.lengths, len(names.prefix_hashes))
+    hashes: Int64Array = names.prefix_hashes[lengths - 1, np.arange(len(names))]
+    return np.where(
+        names.lengths > lengths,
+        hashes + np.add.reduceat(np.append(names.hashes[names.token_ids], 0), names.offsets)[:-1],
+        hashes,
     )
-    texts = extract_brand_texts(raw_names.take(best), brands.lengths[name_of_row[best]], table.names.lexicon.rules)
-    return _replace_names(names, keys, brands.hashes[name_of_row[best]], texts)
 
 
-def _replace_names(
-    names: pa.Array, keys: Int64Array, candidate_keys: Int64Array, candidates: pa.Array, *ranks: IntArray
-) -> pa.Array:
-    """Replace each of `names` by the candidate with the same key and the lowest `ranks`, if there is one."""
-    best = find_group_argmin(candidate_keys, *ranks)
-    indices = take_or_default(best, lookup_keys(build_hash_table(candidate_keys[best]), keys), -1)
-    return pc.coalesce(take_or_null(candidates, indices), names)
+def match_parent_names(table: EncodedTable, parents: ParentIndex) -> IntArray:
+    """Return for each distinct name of `table` its name in `parents`, or -1."""
+    return parents.match_names(table.raw_names.take(select_name_rows(table)))
+
+
+def group_clusters(
+    clusters: Clusters,
+    parents: tuple[ParentIndex, IntArray] | None,
+    decisions: Sequence[ResolvedDecision] = (),
+    queries: EncodedNames | None = None,
+) -> Groups:
+    """Assign each cluster to a group.
+
+    Args:
+        clusters: The clusters.
+        parents: The parent table, and the result of `match_parent_names`.
+        decisions: The yes and no lines about memberships.
+        queries: Names of another list to find the groups of.
+    """
+    cluster_count = len(clusters.keys)
+    names = build_name_list(clusters.table.names, clusters.cluster_of_row, queries)
+    inferred = infer_memberships(names, clusters.pairs, load_group_model())
+    main_entries = np.flatnonzero(names.is_main)
+    query_count = np.count_nonzero(names.is_query)
+    entry_of_cluster = np.full(cluster_count + query_count, -1)  # -1 for a row with no name
+    entry_of_cluster[names.clusters[main_entries]] = main_entries
+    all_memberships = Memberships(
+        take_or_default(inferred.scores, entry_of_cluster),
+        take_or_default(names.clusters, take_or_default(inferred.partners, entry_of_cluster, -1), -1),
+        take_or_default(inferred.reasons, entry_of_cluster),
+    )
+    memberships = Memberships._make(values[:cluster_count] for values in all_memberships)
+    roots = take_or_default(inferred.groups, entry_of_cluster[:cluster_count], -1)
+    brand_keys = take_or_default(inferred.cluster_brands, roots, NO_BRAND)
+    root_clusters = np.where(roots < 0, np.arange(cluster_count), take_or_default(names.clusters, roots))
+    inferred_keys = np.where(brand_keys == NO_BRAND, clusters.keys[root_clusters], brand_keys)
+
+    domain_keys = _merge_by_domain(inferred_keys, clusters)
+    assignment = _Assignment(clusters, names, inferred.brands.hashes, domain_keys.copy())
+    assignment.follow_stated_parents()
+    if parents is not None:
+        assignment.follow_parent_table(*parents)
+    if decisions:
+        assignment.apply_decisions(decisions)
+    keys = assignment.keys
+
+    def count_members(group_keys: Int64Array) -> IntArray:
+        codes = find_first_occurrences(group_keys)
+        return np.bincount(codes, minlength=1)[codes]
+
+    # A cluster that was alone until others were put with it represents its group for certain.
+    scores = np.where(count_members(inferred_keys) > 1, memberships.scores, 1.0)
+    scores = np.where(domain_keys == inferred_keys, scores, np.minimum(scores, RULE_SCORE))
+    is_shared = count_members(keys) > 1
+    scores = np.where(is_shared, np.where(assignment.is_stated, 1.0, scores.round(4)), np.nan)
+
+    # The head is the ultimate parent, or else the founder's name with least after the brand: "Zentrava Holdings".
+    entries = np.flatnonzero(~names.is_query)
+    extra_lengths = np.full(cluster_count, np.iinfo(np.int32).max)
+    specific_lengths = names.find_ends(names.flags & IS_GENERIC == 0)
+    np.minimum.at(extra_lengths, names.clusters[entries], specific_lengths[entries].astype(np.int64))
+    is_founder = (keys == inferred_keys) & (
+        take_or_default(inferred.reasons, entry_of_cluster[:cluster_count]) == 0
+    ) | (keys == clusters.keys)
+    row_counts = np.bincount(clusters.cluster_of_row, minlength=cluster_count)
+    shared = np.flatnonzero(is_shared)
+    ranks = (~assignment.is_root, ~is_founder, extra_lengths, -row_counts, clusters.keys)
+    leaders = shared[find_group_argmin(keys[shared], *(values[shared] for values in ranks))]
+    heads = np.arange(cluster_count)
+    heads[shared] = leaders[find_indices(keys[leaders], keys[shared])]
+
+    # A brand names its group, and so does the start of a name that other clusters joined.
+    entries = entries[is_shared[names.clusters[entries]]]
+    entry_keys = keys[names.clusters[entries]]
+    is_brand = inferred.brands.hashes[entries] == entry_keys
+    is_naming = is_brand | (clusters.keys[names.clusters[entries]] == entry_keys)
+    lengths = np.where(is_brand, inferred.brands.lengths[entries], names.core_lengths[entries])[is_naming]
+    brand_names = extract_brand_names(clusters.table, names, entries[is_naming], lengths, entry_keys[is_naming])
+    group_names = replace_names(clusters.names.take(heads), keys, *brand_names)
+    for stated_keys, raw_names in assignment.stated_names:
+        order = np.argsort(hash_strings(raw_names))
+        group_names = replace_names(group_names, keys, stated_keys[order], raw_names.take(order))
+    query_memberships = Memberships._make(values[cluster_count:] for values in all_memberships)
+    is_inferred = ~assignment.is_stated & (domain_keys == inferred_keys)
+    return Groups(keys, group_names, scores, heads, is_inferred, memberships, query_memberships)
+
+
+def _merge_by_domain(group_keys: Int64Array, clusters: Clusters) -> Int64Array:
+    """Merge the groups whose most frequent domain is the same and rare. A group has one, so merges do not chain."""
+    table = clusters.table
+    fields = [] if table.records is None else table.records.records.iterate_fields()
+    columns = [
+        take_or_default(field.values.coarse_keys, table.record_of_row)
+        for field_type, field in fields
+        if field_type.name in _DOMAIN_FIELD_TYPES
+    ]
+    if not np.any(columns):
+        return group_keys
+    column_indices, rows = np.nonzero(columns)
+    members, domain_hashes = clusters.cluster_of_row[rows], np.array(columns)[column_indices, rows]
+    representatives, group_codes = factorize_keys(group_keys)
+    unique, codes = factorize_keys(combine_hashes(group_keys[members], domain_hashes))
+    groups, domain_hashes = group_codes[members[unique]], domain_hashes[unique]
+    domain_codes = factorize_keys(domain_hashes).codes
+    group_counts = np.bincount(domain_codes)[domain_codes]
+    main = find_group_argmin(groups, -np.bincount(codes), domain_hashes)
+    main = main[group_counts[main] <= _MAX_GROUPS_PER_DOMAIN]
+    # The largest group gives its key, and so its name, to the others.
+    sizes = np.bincount(group_codes)[groups[main]]
+    keys = group_keys[representatives]
+    leaders = find_group_argmin(domain_codes[main], -sizes, keys[groups[main]])
+    keys[groups[main]] = keys[groups[main[leaders]]][factorize_keys(domain_codes[main]).codes]
+    return keys[group_codes]

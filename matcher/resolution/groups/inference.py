@@ -1,171 +1,184 @@
-"""Assign each cluster to the group that its names and domains indicate."""
+"""Score which clusters belong to one group, in two steps with an ensemble of boosted trees each.
 
-import re
+`prefix_tree` describes the first step, which finds brands, and `affiliations` the second, which joins groups.
+"""
+
+import functools
+import json
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from matcher.names.vocabulary.tfidf import TokenizedNames
-from matcher.names.vocabulary.vocabulary import MISSPELLING, Vocabulary
-from matcher.resolution.groups.brands import NO_BRAND, Brands, adopt_inner_brands, find_leading_brands, lookup_brands
-from matcher.resolution.groups.governments import find_governments
-from matcher.resolution.groups.lexicon import GroupWords, load_group_rules
-from matcher.resolution.groups.sequences import NO_POSITION, TokenSequences, build_sequences
-from matcher.resolution.groups.token_statistics import compute_token_statistics
+from matcher.resolution.groups.affiliations import ClusterPairs, propose_affiliations
+from matcher.resolution.groups.governments import NO_BRAND, find_governments
+from matcher.resolution.groups.name_list import Features, NameList, find_integers
+from matcher.resolution.groups.prefix_tree import compute_branch_features, iterate_forks
 from matcher.runtime.arrays import (
     BoolArray,
+    Float32Array,
+    Float64Array,
     Int64Array,
     IntArray,
-    factorize_keys,
+    find_connected_components,
     find_group_argmin,
-    pack_pairs,
-    sort_unique,
     take_or_default,
-    to_bool_mask,
-    unpack_pairs,
 )
-from matcher.runtime.hashing import build_hash_table, combine_hashes, find_first_occurrences, hash_strings, lookup_keys
-from matcher.runtime.parallel import Workers
+from matcher.runtime.hashing import combine_hashes, find_first_occurrences
+from matcher.runtime.resources import RULES_DIRECTORY
+from matcher.scoring.model import TreeEnsemble, decode_trees
 
-_MIN_ROW_FRACTION = 0.15
-_MIN_TYPO_LENGTH = 7  # a shorter token that is one edit from a brand is as likely another brand
-_MAX_GROUPS_PER_DOMAIN = 8  # more suggest an agent, a landlord or a hosting service
+MODEL_FILE = "group_model.json"
+GROUP_THRESHOLD = 0.5
+_FOUNDING_ODDS = 1.6  # a wrong group costs more than a missing one, so a new brand needs these odds
+RULE_SCORE = 0.9  # of a shared government or domain, which no labeled list measures
+_MIN_BRAND_SHARE = 0.15  # a brand that fewer of a cluster's rows have may be an agent's, or come from a wrong merge
+# The reason of a score: the brand step, and then each of `affiliations.EVIDENCE_KINDS`.
+REASONS = (
+    "the names start alike",
+    "the name contains the group's brand",
+    "the initials are the group's brand",
+    "the built-in brands list both names",
+    "the names are similar",
+)
 
 
-class Memberships(NamedTuple):
-    """The distinct pairs of a name and a cluster that contains it."""
+class Classifier(NamedTuple):
+    feature_names: list[str]
+    trees: TreeEnsemble
 
-    names: IntArray
-    clusters: IntArray
-    row_counts: IntArray
+    def predict_scores(self, features: Features) -> Float64Array:
+        matrix = stack_features(features, self.feature_names)
+        scores: Float64Array = 1 / (1 + np.exp(-self.trees.predict(matrix, np.arange(len(matrix)))))
+        return scores
 
 
-def find_brands(
-    tokenized: TokenizedNames, vocabulary: Vocabulary, words: GroupWords, memberships: Memberships, workers: Workers
-) -> tuple[Brands, BoolArray]:
-    """Return each name's brand, and whether the name is nothing but that brand."""
-    sequences = build_sequences(tokenized)
-    corrected_ids = _find_corrected_ids(sequences, vocabulary)
-    statistics, governments = workers.run_concurrently(
-        lambda: compute_token_statistics(sequences, words, corrected_ids), lambda: find_governments(sequences, words)
+class GroupModel(NamedTuple):
+    branches: Classifier
+    affiliations: Classifier
+
+
+def stack_features(features: Features, names: list[str]) -> Float32Array:
+    return np.array([features[name] for name in names], np.float32).T
+
+
+@functools.cache
+def load_group_model() -> GroupModel:
+    """Return the model in `rules/group_model.json`, which `tools/fit_group_model.py` writes."""
+    content = json.loads((RULES_DIRECTORY / MODEL_FILE).read_text("utf-8"))
+    parts = (content[name] for name in GroupModel._fields)
+    return GroupModel(*(Classifier(part["features"], decode_trees(part["trees"])) for part in parts))
+
+
+class Brands(NamedTuple):
+    """One value for each entry of a name list."""
+
+    hashes: Int64Array  # of the prefix or government that it shares with another cluster, or NO_BRAND
+    lengths: IntArray  # of that prefix
+    scores: Float64Array  # of the brand or, if it has none, of the best fork
+    partners: IntArray  # an entry of the best other branch of that fork, or -1
+    is_government: BoolArray
+
+
+def find_brands(names: NameList, classifier: Classifier) -> Brands:
+    """Give each entry its government, or else its shortest prefix that the model accepts.
+
+    A query gets no brand, only a partner: at the longest prefix that the model accepts.
+    """
+    hashes, lengths = find_governments(names)
+    is_government = hashes != NO_BRAND
+    partners = np.where(is_government, find_first_occurrences(hashes), -1)
+    partners[names.is_query[partners]] = -1
+    brands = Brands(hashes * ~names.is_query, lengths, np.where(partners >= 0, RULE_SCORE, 0), partners, is_government)
+    for forks in iterate_forks(names, ~is_government):
+        scores = classifier.predict_scores(compute_branch_features(names, forks))
+        is_query = names.is_query[forks.first_entries]
+        partner_branches = _select_partners(scores, forks.fork_of_branch, is_query)
+        # A brand needs two branches, so the weaker of its best two limits the scores of all.
+        limits = np.where(
+            is_query, scores, np.minimum(scores[partner_branches], scores[partner_branches[partner_branches]])
+        )
+        scores = np.minimum(scores, limits / (limits + _FOUNDING_ODDS * (1 - limits)))[forks.branch_of_entry]
+        partner_branches = partner_branches[forks.branch_of_entry]
+        entries, is_query, is_accepted = forks.entries, names.is_query[forks.entries], scores >= GROUP_THRESHOLD
+        is_better = (brands.hashes[entries] == NO_BRAND) & ((scores > brands.scores[entries]) | is_accepted)
+        is_better &= (partner_branches >= 0) & (is_query | forks.has_several_clusters)
+        brands.scores[entries[is_better]] = scores[is_better]
+        brands.partners[entries[is_better]] = forks.first_entries[partner_branches[is_better]]
+        entries = entries[is_better & is_accepted & ~is_query]
+        brands.hashes[entries] = names.prefix_hashes[forks.length - 1, entries]
+        brands.lengths[entries] = forks.length
+    return brands
+
+
+def _select_partners(scores: Float64Array, fork_of_branch: IntArray, is_query: BoolArray) -> IntArray:
+    """Return for each branch the best other branch of its fork that is not a query, or -1."""
+    best = find_group_argmin(fork_of_branch, is_query, -scores)[fork_of_branch]
+    is_best = best == np.arange(len(scores))
+    second = find_group_argmin(fork_of_branch, is_query | is_best, -scores)[fork_of_branch]
+    return np.where(is_best, np.where(is_query[second], -1, second), best)
+
+
+def select_cluster_entries(names: NameList, brands: Brands) -> IntArray:
+    """Return for each entry the one whose brand its cluster takes: that of most rows, or else its best score."""
+    codes = find_first_occurrences(combine_hashes(brands.hashes, names.clusters))
+    row_shares = (
+        np.bincount(codes, names.row_counts)[codes] / np.bincount(names.clusters, names.row_counts)[names.clusters]
     )
-    is_association = sequences.mark_tokens(words.associations)
-    brands = find_leading_brands(sequences, statistics, is_association, workers)
-    is_government = governments.hashes != NO_BRAND
-    brands = Brands(*(np.where(is_government, *values) for values in zip(governments, brands, strict=True)))
-    is_company = ~is_government & (sequences.find_first_positions(is_association[sequences.token_ids]) == NO_POSITION)
-    supports = _count_supports(brands, memberships)
-    brands = adopt_inner_brands(sequences, statistics, brands, supports, corrected_ids, is_company)
-    return brands, sequences.lengths == brands.lengths
+    is_supported = (brands.hashes != NO_BRAND) & (row_shares >= _MIN_BRAND_SHARE)
+    ranks = (-row_shares * is_supported, brands.hashes * is_supported, brands.hashes != NO_BRAND, -brands.scores)
+    best = find_group_argmin(names.clusters, *ranks)
+    return best[find_integers(names.clusters[best], names.clusters)]
 
 
-def select_cluster_brands(brands: Brands, memberships: Memberships, cluster_keys: Int64Array) -> Int64Array:
-    """Return each cluster's group key: the best supported of its names' brands, or else its own key.
-
-    A brand that few of the cluster's rows have is ignored, since it may be an agent's or come from a wrong merge.
-    """
-    supports = _count_supports(brands, memberships)[memberships.names]
-    hashes = brands.hashes[memberships.names]
-    codes = find_first_occurrences(combine_hashes(hashes, memberships.clusters))
-    cluster_row_counts = np.bincount(memberships.clusters, memberships.row_counts)[memberships.clusters]
-    supports = supports * (np.bincount(codes, memberships.row_counts)[codes] >= _MIN_ROW_FRACTION * cluster_row_counts)
-    supported = np.flatnonzero(supports)
-    best = supported[find_group_argmin(memberships.clusters[supported], -supports[supported], hashes[supported])]
-    group_keys = cluster_keys.copy()
-    group_keys[memberships.clusters[best]] = hashes[best]
-    return group_keys
+def group_by_brand(names: NameList, brands: Brands, cluster_entries: IntArray) -> IntArray:
+    """Return for each entry the first entry of its group."""
+    hashes = brands.hashes[cluster_entries]
+    return find_first_occurrences(np.where(hashes == NO_BRAND, combine_hashes(names.clusters, 1), hashes))
 
 
-def lookup_brand_keys(tokenized: TokenizedNames, words: GroupWords, brand_hashes: Int64Array) -> Int64Array:
-    """Return which of another list's `brand_hashes` each name has, or NO_BRAND. Names do not affect each other."""
-    sequences = build_sequences(tokenized)
-    table = build_hash_table(brand_hashes)
-    governments = find_governments(sequences, words).hashes
-    indices = lookup_brands(sequences, table, sequences.mark_tokens(words.associations))
-    indices = np.where(governments == NO_BRAND, indices, lookup_keys(table, governments))
-    return take_or_default(brand_hashes, indices, NO_BRAND)
+class Inference(NamedTuple):
+    """One value for each entry. It is the same for the entries of one cluster."""
+
+    groups: IntArray  # an entry of the brand, or cluster, that the others of its group joined
+    brands: Brands  # the entry's own
+    cluster_brands: Int64Array  # the hash of the brand that its cluster takes
+    scores: Float64Array  # of its membership or, if it is alone, of the best rejected one
+    partners: IntArray  # an entry of the group that the score is about, or -1
+    reasons: IntArray  # indices into REASONS
 
 
-def merge_by_domain(group_keys: Int64Array, clusters: IntArray, domain_hashes: Int64Array) -> Int64Array:
-    """Merge the groups whose most frequent domain is the same and rare. A group has one, so merges do not chain.
+def infer_memberships(names: NameList, pairs: ClusterPairs, model: GroupModel) -> Inference:
+    """Group the clusters by brand, and then join each group to the one that it is affiliated with."""
+    brands = find_brands(names, model.branches)
+    cluster_entries = select_cluster_entries(names, brands)
+    groups = group_by_brand(names, brands, cluster_entries)
+    proposals = propose_affiliations(names, groups, ~brands.is_government, pairs)
+    proposal_scores = model.affiliations.predict_scores(proposals.features)
+    best = find_group_argmin(proposals.sources, -proposal_scores)
+    accepted = best[(proposal_scores[best] >= GROUP_THRESHOLD) & ~names.is_query[proposals.sources[best]]]
+    labels = find_connected_components(len(names), proposals.sources[accepted], proposals.targets[accepted])
+    is_source = np.zeros(len(names), bool)
+    is_source[proposals.sources[accepted]] = True
+    roots = np.flatnonzero(groups == np.arange(len(names)))
+    roots = roots[find_group_argmin(labels[roots], is_source[roots], -np.bincount(groups, names.row_counts)[roots])]
+    root_of_entry = roots[find_integers(labels[roots], labels[groups])]
 
-    Args:
-        group_keys: For each cluster.
-        clusters: With `domain_hashes`, the occurrences of domains.
-    """
-    if not len(clusters):
-        return group_keys
-    representatives, group_codes = factorize_keys(group_keys)
-    unique, codes = factorize_keys(combine_hashes(group_keys[clusters], domain_hashes))
-    groups, domain_hashes = group_codes[clusters[unique]], domain_hashes[unique]
-    domain_codes = factorize_keys(domain_hashes).codes
-    group_counts = np.bincount(domain_codes)[domain_codes]
-    main = find_group_argmin(groups, -np.bincount(codes), domain_hashes)
-    main = main[group_counts[main] <= _MAX_GROUPS_PER_DOMAIN]
-    # The largest group gives its key, and so its name, to the others.
-    sizes = np.bincount(group_codes)[groups[main]]
-    keys = group_keys[representatives]
-    leaders = find_group_argmin(domain_codes[main], -sizes, keys[groups[main]])
-    keys[groups[main]] = keys[groups[main[leaders]]][factorize_keys(domain_codes[main]).codes]
-    return keys[group_codes]
-
-
-def extract_stated_parents(raw_names: pa.Array) -> tuple[IntArray, pa.Array]:
-    """Return the rows that read "X, a subsidiary of Y", and each one's Y."""
-    markers = "|".join(r"\s+".join(map(re.escape, marker.split())) for marker in load_group_rules()["parent_markers"])
-    # "Division of" alone also starts the name of a department, so it needs an article or punctuation before it.
-    pattern = rf"(?i)\S(?:\s*[,(\-–]\s*|\s+(?:an?|une?|eine?|una|een)\s+)(?:[\pL-]+\s+){{0,3}}?(?:{markers})\s+"
-    rows = np.flatnonzero(to_bool_mask(pc.match_substring_regex(raw_names, rf"(?i)(?:{markers})\s")))
-    parents = pc.struct_field(pc.extract_regex(raw_names.take(rows), pattern + r"(?P<parent>[^()]*[^()\s])"), 0)
-    return rows[to_bool_mask(parents.is_valid())], parents.drop_null()
-
-
-def follow_parents(
-    group_keys: Int64Array, clusters: IntArray, parent_keys: Int64Array, leaders: tuple[Int64Array, Int64Array]
-) -> Int64Array:
-    """Move `clusters` to the groups `parent_keys`.
-
-    Args:
-        leaders: Pairs of a current key and a new one. A group with only one such new key moves there whole.
-    """
-    current_keys, new_keys = leaders
-    unique = factorize_keys(combine_hashes(current_keys, new_keys)).representative_indices
-    codes = factorize_keys(current_keys[unique]).codes
-    unique = unique[np.bincount(codes)[codes] == 1]
-    indices = lookup_keys(build_hash_table(current_keys[unique]), group_keys)
-    group_keys = np.where(indices < 0, group_keys, take_or_default(new_keys[unique], indices))
-    order = find_group_argmin(clusters, parent_keys)
-    group_keys[clusters[order]] = parent_keys[order]
-    return group_keys
-
-
-def hash_main_variants(tokenized: TokenizedNames) -> Int64Array:
-    """Return a hash of each name's tokens, without its legal form."""
-    return hash_strings(tokenized.names.strings.take(tokenized.names.offsets[:-1]))
-
-
-def build_memberships(name_of_row: IntArray, cluster_of_row: IntArray) -> Memberships:
-    has_name = name_of_row >= 0
-    pairs, row_counts = np.unique(pack_pairs(name_of_row[has_name], cluster_of_row[has_name]), return_counts=True)
-    return Memberships(*unpack_pairs(pairs), row_counts)
-
-
-def _count_supports(brands: Brands, memberships: Memberships) -> IntArray:
-    """Return, for each name, the number of clusters in which its brand occurs."""
-    codes = find_first_occurrences(brands.hashes)
-    brand_codes, _ = unpack_pairs(sort_unique(pack_pairs(codes[memberships.names], memberships.clusters)))
-    return np.bincount(brand_codes, minlength=len(codes))[codes] * (brands.hashes != NO_BRAND)
-
-
-def _find_corrected_ids(sequences: TokenSequences, vocabulary: Vocabulary) -> IntArray:
-    """Return, for each token id, the id of the token that it misspells, or its own."""
-    vocabulary_ids = lookup_keys(vocabulary.table, sequences.hashes)
-    target_hashes = vocabulary.table.keys[vocabulary.target_ids[vocabulary_ids]]
-    target_ids = lookup_keys(build_hash_table(sequences.hashes), target_hashes)
-    is_typo = (vocabulary.synonym_types[vocabulary_ids] == MISSPELLING) & (target_ids >= 0)
-    is_typo &= (vocabulary.prior_counts[vocabulary_ids] == 0) & (
-        pc.utf8_length(sequences.strings).to_numpy() >= _MIN_TYPO_LENGTH
+    proposal_of_entry = take_or_default(best, find_integers(proposals.sources[best], groups), -1)
+    scores, affiliation_scores = brands.scores[cluster_entries], take_or_default(proposal_scores, proposal_of_entry)
+    is_alone = np.bincount(groups, names.is_main)[groups] == 1
+    scores = np.where(is_alone & ~names.is_query & (scores >= GROUP_THRESHOLD), 0, scores)
+    # A cluster that was alone until others joined it is as certain as the best of them.
+    best_scores = np.zeros(len(names))
+    np.maximum.at(best_scores, labels[proposals.sources[accepted]], proposal_scores[accepted])
+    is_founder = is_alone & (root_of_entry == groups) & (best_scores[labels[groups]] > 0)
+    scores = np.where(is_founder, best_scores[labels[groups]], scores)
+    is_alone &= ~is_founder
+    is_affiliate = (root_of_entry != groups) | (is_alone & (affiliation_scores > scores))
+    return Inference(
+        root_of_entry,
+        brands,
+        brands.hashes[cluster_entries],
+        np.where(is_affiliate, np.minimum(affiliation_scores, np.where(is_alone, 1, scores)), scores),
+        np.where(is_affiliate, take_or_default(proposals.targets, proposal_of_entry), brands.partners[cluster_entries]),
+        np.where(is_affiliate, 1 + take_or_default(proposals.kinds, proposal_of_entry), 0),
     )
-    return np.where(is_typo, target_ids, np.arange(len(target_ids)))

@@ -1,0 +1,155 @@
+"""Built-in knowledge for grouping: word lists, how freely each word is used in names, and well-known brands."""
+
+import functools
+import tomllib
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from matcher.names.normalization.normalizer import NormalizedRows, normalize_chunk, normalize_rows
+from matcher.names.normalization.rule_compiler import CompiledRules, load_rules
+from matcher.names.vocabulary.tokens import split_tokens
+from matcher.names.word_roles import ACTIVITY, ORGANIZATION_TYPE, load_word_roles
+from matcher.runtime.arrays import Int64Array, IntArray, take_or_default, to_bool_mask, to_string_array
+from matcher.runtime.hashing import (
+    HASH_SEED,
+    HashTable,
+    build_hash_table,
+    combine_hashes,
+    find_first_occurrences,
+    hash_strings,
+    lookup_keys,
+)
+from matcher.runtime.parallel import Workers
+from matcher.runtime.resources import RULES_DIRECTORY
+from matcher.settings import Settings
+
+BACKGROUND_FILE = "continuation_counts.csv.gz"
+BRANDS_FILE = "brands.csv.gz"
+MAX_PREFIX_LENGTH = 5  # in tokens; longer brands are rare, and their first five tokens identify them
+
+# The kinds of known name, from the weakest evidence of a brand to the strongest.
+ALIAS, COMPANY, BRAND = 1, 2, 3
+
+
+class GroupWords(NamedTuple):
+    """The word lists of `rules/groups.toml`, as normalized tokens."""
+
+    governments: frozenset[str]
+    departments: frozenset[str]
+    functions: frozenset[str]
+    associations: frozenset[str]
+
+
+@functools.cache
+def load_group_rules() -> dict[str, list[str]]:
+    return tomllib.loads((RULES_DIRECTORY / "groups.toml").read_text("utf-8"))
+
+
+def load_group_words(rules: CompiledRules) -> GroupWords:
+    """Normalize the word lists with `rules`, which may replace a word by another spelling."""
+    word_lists = (to_string_array(load_group_rules()[key]) for key in GroupWords._fields)
+    return GroupWords(*(frozenset(normalize_chunk(words, rules)[0].strings.to_pylist()) for words in word_lists))
+
+
+class CountTable(NamedTuple):
+    """Named columns of integers, with a row for each hash in `table`."""
+
+    table: HashTable
+    columns: dict[str, Int64Array]
+
+    def lookup_column(self, name: str, hashes: Int64Array) -> Int64Array:
+        """Return the value for each of `hashes`, or 0 if it is absent."""
+        return take_or_default(self.columns[name], lookup_keys(self.table, hashes))
+
+    def lookup_columns(self, hashes: Int64Array) -> dict[str, Int64Array]:
+        """Return `lookup_column` of each column."""
+        indices = lookup_keys(self.table, hashes)
+        return {name: take_or_default(values, indices) for name, values in self.columns.items()}
+
+
+def _read_table(file_name: str, string_columns: list[str]) -> pa.Table:
+    options = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(string_columns, pa.large_string()))
+    return pyarrow.csv.read_csv(RULES_DIRECTORY / file_name, convert_options=options).combine_chunks()
+
+
+@functools.cache
+def load_background_counts() -> CountTable:
+    """Read how each token, and each bigram under its combined hash, is used in a large corpus of names.
+
+    `continuations` is the number of distinct first tokens of the names that contain it further on. Unlike a document
+    frequency it stays low for a brand with many subsidiaries, and is high for a surname or a location.
+    `tools/build_continuation_counts.py` describes the other columns.
+    """
+    table = _read_table(BACKGROUND_FILE, ["token", "next_token"])
+    hashes, next_hashes = (hash_strings(column.chunk(0)) for column in table.columns[:2])
+    hashes = np.where(to_bool_mask(pc.equal(table["next_token"], "")), hashes, combine_hashes(hashes, next_hashes))
+    return CountTable(build_hash_table(hashes), {name: table[name].to_numpy() for name in table.column_names[2:]})
+
+
+def hash_stems(tokens: pa.Array) -> Int64Array:
+    """Hash each token without a plural or possessive s. A stem of three letters must be a word: "Inns", not "Mars"."""
+    stems = pc.replace_substring_regex(tokens, "^(.{3,})s$", r"\1")
+    stem_hashes = hash_strings(stems)
+    is_word = load_word_roles().lookup_roles(stem_hashes) & (ORGANIZATION_TYPE | ACTIVITY) != 0
+    return np.where(is_word | (pc.utf8_length(stems).to_numpy() > 3), stem_hashes, hash_strings(tokens))
+
+
+def hash_prefixes(element_hashes: Int64Array, offsets: IntArray) -> Int64Array:
+    """Return an array whose row d has the hash of each sequence's first d + 1 elements, padded with zeros."""
+    prefixes = np.empty((MAX_PREFIX_LENGTH + 1, len(offsets) - 1), np.int64)
+    hashes = np.full(len(offsets) - 1, HASH_SEED)
+    for depth in range(len(prefixes)):
+        elements = np.minimum(offsets[:-1] + depth, offsets[1:] - 1)
+        hashes = prefixes[depth] = combine_hashes(hashes, element_hashes[elements] * (elements - offsets[:-1] == depth))
+    return prefixes
+
+
+def _hash_name_prefixes(normalized: NormalizedRows) -> tuple[Int64Array, IntArray]:
+    """Return `hash_prefixes` of each distinct name's stems, and its length up to that of the longest prefix."""
+    tokens = split_tokens(normalized.names.strings.take(normalized.names.offsets[:-1]), Workers())
+    prefixes = hash_prefixes(hash_stems(tokens.strings)[tokens.ids], tokens.offsets)
+    return prefixes, np.minimum(np.diff(tokens.offsets), len(prefixes))
+
+
+def hash_whole_names(normalized: NormalizedRows) -> Int64Array:
+    """Return for each row the hash that its name has as a prefix, or 0 if it is blank."""
+    prefixes, lengths = _hash_name_prefixes(normalized)
+    return take_or_default(prefixes[lengths - 1, np.arange(len(lengths))], normalized.name_indices)
+
+
+class KnownBrands(NamedTuple):
+    """The prefixes of the known names.
+
+    `prefixes` has the columns `kind` (0 unless the prefix is a whole name), `group` (the hash of its group's name),
+    `row` (of `names`) and `extensions` (the number of longer names that start with it).
+    """
+
+    prefixes: CountTable
+    names: pa.Array
+
+
+@functools.cache
+def load_known_brands(use_builtin: bool) -> KnownBrands:
+    """Read the built-in brands, or none if `use_builtin` is false. A blank group is the name itself."""
+    table = _read_table(BRANDS_FILE, ["name", "group"])
+    names, groups = table["name"].chunk(0), table["group"].chunk(0)
+    row_count = len(table) * use_builtin
+    raw_names = pa.concat_arrays([names, pc.if_else(pc.equal(groups, ""), names, groups)])[: 2 * row_count]
+    normalized = normalize_rows(raw_names, load_rules(Settings()), Workers())
+    prefixes, lengths = _hash_name_prefixes(normalized)
+    name_indices, group_indices = normalized.name_indices.reshape(2, -1)
+    kinds = table["kind"].to_numpy()[:row_count]
+    rows = np.flatnonzero((name_indices >= 0) & (group_indices >= 0))
+    rows = rows[np.argsort(-kinds[rows], kind="stable")]  # the first of equal hashes is the one that is found
+    name_indices = name_indices[rows]
+    whole_hashes = prefixes[lengths - 1, np.arange(len(lengths))]
+    partial_hashes = prefixes[:, name_indices][np.arange(1, len(prefixes) + 1)[:, None] < lengths[name_indices]]
+    hashes = np.append(whole_hashes[name_indices], partial_hashes)
+    whole_columns = {"kind": kinds[rows], "group": whole_hashes[group_indices[rows]], "row": rows}
+    columns = {name: np.pad(values, (0, len(partial_hashes))) for name, values in whole_columns.items()}
+    columns["extensions"] = np.bincount(find_first_occurrences(hashes)[len(rows) :], minlength=len(hashes))
+    return KnownBrands(CountTable(build_hash_table(hashes), columns), names)
