@@ -111,12 +111,20 @@ class ScoredResult(Generic[RunType]):
             One row per pair, most useful first, with an empty `decision` column. In a link, the query is on the left.
         """
         validate_positive_int("limit", limit)
-        return build_review_table(*self.run.select_review_pairs(self._get_threshold(threshold), limit))
+        threshold = self._get_threshold(threshold)
+        table = build_review_table(*self.run.select_review_pairs(threshold, limit))
+        if not self.run.options.has_groups:
+            return table
+        from matcher.resolution.groups.result import append_memberships
+
+        return append_memberships(table, self.run.select_membership_pairs(threshold), limit)
 
     @check_keywords
     def count_doubtful(self, threshold: float | None = None) -> int:
         """Return the number of pairs that `review` would list with no limit."""
-        return self.run.count_review_pairs(self._get_threshold(threshold))
+        threshold = self._get_threshold(threshold)
+        membership_count = len(self.run.select_membership_pairs(threshold).scores) if self.run.options.has_groups else 0
+        return self.run.count_review_pairs(threshold) + membership_count
 
     def _get_threshold(self, threshold: float | None) -> float:
         return validate_threshold(self.run.options.threshold if threshold is None else threshold)

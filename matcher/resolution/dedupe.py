@@ -27,6 +27,7 @@ from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_threshold
 from matcher.scoring.stages import LocalRows, load_evidence
 
 if TYPE_CHECKING:
+    from matcher.resolution.groups.result import DedupeGroups
     from matcher.resolution.incremental.previous_result import PreviousResult
     from matcher.resolution.review.cluster_pairs import ReviewQueue
 
@@ -40,6 +41,7 @@ def run_dedupe(data: Inputs | CombinedInput, options: DedupeOptions) -> "DedupeR
     run.match_previous()  # find each row in the previous result
     run.exclude_amounts()  # total rows, and rows with no name
     run.score_records()  # block by cosine, and score: see `scoring.stages.block_and_score`
+    run.match_parents()
     run.prepare_resolution()  # `get_clusters`, `get_group_columns` and `get_totals` then run for each threshold
     return run
 
@@ -77,11 +79,11 @@ class DedupeRun(Run[DedupeOptions]):
 
             validate_previous_table(self._previous_table, self.table)
         if options.has_groups:
-            from matcher.resolution.groups.grouping import build_parent_index
-            from matcher.resolution.groups.result import read_previous_groups
+            from matcher.resolution.groups.parents import build_parent_index
+            from matcher.resolution.groups.result import DedupeGrouper
 
-            self._parents = None if options.parents is None else build_parent_index(options.parents, options)
-            self._previous_groups = None if self._previous_table is None else read_previous_groups(self._previous_table)
+            parent_index = None if options.parents is None else build_parent_index(options.parents, options)
+            self._grouper = DedupeGrouper(parent_index, self._previous_table)
 
     def _apply_decisions(self, tables: list[InputTable]) -> AppliedDecisions[Any]:
         return apply_cluster_decisions(tables, self.table, load_rules(self.settings))
@@ -121,11 +123,15 @@ class DedupeRun(Run[DedupeOptions]):
             self.row_amounts = amounts.compute_weights(is_named)
             self.input_warnings += log_warnings(describe_excluded_amounts(amounts, is_named))
 
+    def match_parents(self) -> None:
+        if self.options.has_groups:
+            self.input_warnings += log_warnings(self._grouper.match_parents(self.encoded))
+
     def prepare_resolution(self) -> None:
         self._cached_totals: tuple[ClusterResult, pa.Table] | None = None
         self._cached_review_queue: ReviewQueue | None = None
         self._cached_clusters: ClusterResult | None = None
-        self._cached_group_columns: tuple[ClusterResult, dict[str, pa.Array]] | None = None
+        self._cached_groups: tuple[ClusterResult, DedupeGroups] | None = None
         with self.create_workers().measure_stage("cluster"):
             self._clustering_input = build_clustering_input(
                 self.scored, self.table, self.decisions.constraints, self.previous, self.distinct_masks
@@ -141,17 +147,19 @@ class DedupeRun(Run[DedupeOptions]):
                 clusters = self._cached_clusters = ClusterResult(self._clustering_input, fixed_point_threshold)
         return clusters
 
-    def get_group_columns(self, clusters: ClusterResult) -> dict[str, pa.Array]:
-        """Return `group_id` and `group_name` for each row, if groups were requested. The latest result is cached."""
-        if not self.options.has_groups:
-            return {}
-        from matcher.resolution.groups.result import build_dedupe_group_columns
-
-        if self._cached_group_columns is None or self._cached_group_columns[0] is not clusters:
+    def get_groups(self, clusters: ClusterResult) -> "DedupeGroups":
+        """Return the groups of `clusters`, which must have been requested. The latest result is cached."""
+        if self._cached_groups is None or self._cached_groups[0] is not clusters:
             with self.create_workers().measure_stage("groups"):
-                columns = build_dedupe_group_columns(self.scored.table, clusters, self._parents, self._previous_groups)
-            self._cached_group_columns = clusters, columns
-        return self._cached_group_columns[1]
+                self._cached_groups = clusters, self._grouper.build_groups(self.scored, clusters, self.decisions.lines)
+        return self._cached_groups[1]
+
+    def get_group_columns(self, clusters: ClusterResult) -> dict[str, pa.Array]:
+        """Return `group_id`, `group_name` and `group_score` for each row, if groups were requested."""
+        return self.get_groups(clusters).columns if self.options.has_groups else {}
+
+    def select_membership_pairs(self, threshold: float) -> ReviewPairs:
+        return self.get_groups(self.get_clusters(threshold)).select_questions(self.table, self.row_amounts)
 
     def get_totals(self, clusters: ClusterResult) -> pa.Table:
         """Return the sum of `amounts` for each cluster, largest first. The latest result is cached."""

@@ -19,12 +19,11 @@ from matcher.io.input_table import InputTable
 from matcher.io.tables.column_lookup import find_id_column, find_name_column
 from matcher.io.tables.row_keys import KeyedTable, validate_ids
 from matcher.options import QueryOptions, ReferenceOptions
-from matcher.resolution.decisions.loading import AppliedDecisions, apply_link_decisions
+from matcher.resolution.decisions.loading import AppliedDecisions, apply_link_decisions, log_warnings
 from matcher.resolution.linking.assignment import LinkAssigner, LinkColumns
 from matcher.resolution.linking.entities import Entities, read_details
 from matcher.resolution.review.link_selection import UncertainLinks, select_uncertain_links
 from matcher.resolution.run import ReviewPairs, Run
-from matcher.runtime.arrays import mark_run_starts, take_or_default
 from matcher.runtime.parallel import create_workers
 from matcher.scoring.adapted_model import resolve_model
 from matcher.scoring.stages import (
@@ -115,14 +114,14 @@ class LinkRun(Run[QueryOptions]):
     def find_groups(self) -> None:
         self._groups = None
         if self.options.has_groups:
-            from matcher.resolution.groups.grouping import build_parent_index
-            from matcher.resolution.groups.result import find_query_groups, group_entities
+            from matcher.resolution.groups.parents import build_parent_index
+            from matcher.resolution.groups.result import LinkGrouper
 
             parents = self.options.parents
             with self.create_workers().measure_stage("groups"):
                 parent_index = None if parents is None else build_parent_index(parents, self.reference.options)
-                self._groups = group_entities(self._reference, self.reference.entities, parent_index)
-                self._group_entity_of_row = find_query_groups(self.encoded, self._groups, parent_index)
+                self._groups = LinkGrouper(self._reference, self.reference.entities, self.encoded, parent_index)
+            self.input_warnings += log_warnings(self._groups.warnings)
 
     def prepare_resolution(self) -> None:
         self.assigner = LinkAssigner(
@@ -145,13 +144,15 @@ class LinkRun(Run[QueryOptions]):
         result = self.assigner.build_columns(threshold, top)
         if self._groups is None:
             return result
-        from matcher.resolution.groups.result import add_link_group_columns
-
-        listed_entities = take_or_default(self.assigner.entities.entity_of_row, result.reference_rows, -1)
-        is_first = mark_run_starts(result.query_rows)
-        fallback_entities = np.where(is_first, self._group_entity_of_row[result.query_rows], -1)
-        columns = add_link_group_columns(result.columns, self._groups, listed_entities, fallback_entities)
+        columns = self._groups.add_columns(
+            result.columns, result.query_rows, result.reference_rows, self.decisions.lines
+        )
         return result._replace(columns=columns)
+
+    def select_membership_pairs(self, threshold: float) -> ReviewPairs:
+        assert self._groups is not None
+        statuses = self.assigner.build_columns(threshold, None).columns["match_status"]
+        return self._groups.select_questions(self.review_tables, statuses, self.decisions.lines)
 
     def select_uncertain_links(self, threshold: float) -> UncertainLinks:
         """Return the pairs for review, the most uncertain query first."""

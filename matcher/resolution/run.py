@@ -102,6 +102,10 @@ class Run(ABC, Generic[OptionsType]):
     def count_review_pairs(self, threshold: float) -> int:
         """Return the number of uncertain pairs that have no decision."""
 
+    @abstractmethod
+    def select_membership_pairs(self, threshold: float) -> ReviewPairs:
+        """Return the uncertain group memberships that have no decision. Groups must have been requested."""
+
     def select_company_pairs(self, threshold: float, limit: int | None) -> ReviewPairs:
         """Return the review pairs that ask whether two rows are one company, with only their compared columns."""
         return self.select_review_pairs(threshold, limit)
