@@ -198,7 +198,8 @@ def test_sources_are_aligned_and_a_distinct_source_and_previous_ids_hold(spark_e
     options["previous"] = matcher.dedupe(tables | {"erp": tables["erp"].head(300)}, **options)
     frames = {source: spark_engine.create_frame(table) for source, table in tables.items()}
     actual = matcher.spark.dedupe(frames, partitions=3, **options).toArrow().to_pandas()
-    results = (actual, matcher.dedupe(tables, **options))
+    # Locally, the ids stay strings in one source and numbers in the other. A Spark column has one type.
+    results = (actual, matcher.dedupe(tables, **options).astype({"vendor_id": "str", "survivor_id": "str"}))
     assert_frame_equal(*(frame.sort_values(["source", "vendor_id"], ignore_index=True) for frame in results))
 
 
