@@ -417,6 +417,30 @@ def test_a_bar_opens_its_group_and_companies_move_out_and_in(open_page, download
     assert tab.locator(".supplier .score").all_text_contents() == expected
 
 
+@pytest.mark.parametrize("job", ["dedupe", "link"])
+def test_a_group_question_is_answered_without_merging(open_page, download_decisions, job):
+    frame = build_frame()
+    if job == "dedupe":
+        scored = matcher.Matches(frame, "name", id="id", groups=True)
+        right_row = QUILLON
+    else:
+        scored = matcher.Reference(frame[QUILLON:], "name", id="id").score(frame[:QUILLON], id="id", groups=True)
+        right_row = 0
+    rows = np.array([ORVANE]), np.array([right_row])
+    pairs = ReviewPairs(None, rows, np.array([SCORE_SCALE // 3]), np.array([False]), ["shares a word"])
+    scored.run.select_membership_pairs = lambda threshold: pairs
+    tab = open_page(scored.report())
+    del scored.run.select_membership_pairs
+    find_button(tab, "Y Same group").click()
+
+    decided = scored.with_decisions(download_decisions(tab))
+    row = getattr(decided, job)().iloc[ORVANE]
+    if job == "dedupe":
+        assert (row["cluster_size"], row["group_id"]) == (1, decided.dedupe()["group_id"][QUILLON])
+    else:
+        assert (row["match_status"], row["group_ref_id"]) == ("group", "V-008")
+
+
 def test_words_are_not_broken_on_a_phone(open_page):
     names = ["Interkontinentale Speditionsgesellschaft mbH", "Quillon Telecommunications Incorporated"]
     tab = open_page(render_questions([(0, 1)], build_frame(names)))

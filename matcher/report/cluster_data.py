@@ -10,12 +10,19 @@ import pyarrow.compute as pc
 from matcher.io.tables.conversion import to_strings
 from matcher.names.vocabulary.synonyms import build_synonym_table
 from matcher.options import MAX_REVIEW_PAIRS
-from matcher.report.row_data import PageTable, Scope, build_histogram, encode_column, encode_decisions, invert_selection
+from matcher.report.row_data import (
+    PageTable,
+    Scope,
+    build_histogram,
+    encode_column,
+    encode_decisions,
+    encode_questions,
+    invert_selection,
+)
 from matcher.resolution.clustering.result import ClusterResult
 from matcher.resolution.dedupe import DedupeRun
 from matcher.runtime.arrays import Float64Array, IntArray, find_group_argmin, rank_within_runs, to_bool_mask
 from matcher.runtime.hashing import hash_strings
-from matcher.scoring.scale import SCORE_SCALE
 
 MAX_LISTED_CLUSTERS = 100  # as in the scripts
 MAX_SYNONYMS = 500
@@ -30,11 +37,15 @@ def build_dedupe_data(run: DedupeRun, threshold: float, scope: Scope) -> dict[st
     # Amounts in several currencies have no sum, so only the totals file shows them.
     has_totals = run.amounts is not None and len(run.amounts.currencies.labels) == 1
     totals = np.bincount(labels, run.row_amounts, len(sizes)).astype(float) if has_totals else None
-    pairs = run.select_review_pairs(threshold, MAX_REVIEW_PAIRS)
-    question_rows = np.column_stack(pairs.row_pairs)
+    pairs_by_relation = {False: run.select_review_pairs(threshold, MAX_REVIEW_PAIRS)}
+    if group_columns:
+        pairs_by_relation[True] = run.select_membership_pairs(threshold)
+    question_rows = [
+        np.column_stack(pairs.row_pairs)[:MAX_REVIEW_PAIRS].ravel() for pairs in pairs_by_relation.values()
+    ]
     lines = run.decisions.lines
     table = PageTable(run.table, (reference for line in lines for reference in line.decision.references))
-    first_rows = np.concatenate([question_rows.ravel(), *(rows for _, *side_rows in lines for rows in side_rows)])
+    first_rows = np.concatenate([*question_rows, *(rows for _, *side_rows in lines for rows in side_rows)])
     rows = table.select_rows(scope, lambda: _sort_rows_by_priority(clusters, totals, group_columns, first_rows))
     embedded_indices = invert_selection(rows, len(labels))
 
@@ -52,7 +63,7 @@ def build_dedupe_data(run: DedupeRun, threshold: float, scope: Scope) -> dict[st
             "rowCount": len(labels),
             "clusterCount": int(np.count_nonzero(sizes)),
             "mergedClusterCount": int(np.count_nonzero(sizes > 1)),
-            "questionCount": run.count_review_pairs(threshold),
+            "questionCount": len(queue) + (len(pairs_by_relation[True].scores) if group_columns else 0),
             "uncertainMergeCount": queue.count_merged_pairs(),
             "uncertainSplitCount": len(queue) - queue.count_merged_pairs(),
             "newRowCount": None if is_new is None else int(np.count_nonzero(is_new)),
@@ -70,15 +81,9 @@ def build_dedupe_data(run: DedupeRun, threshold: float, scope: Scope) -> dict[st
         },
         "groups": _encode_groups(group_columns, cluster_rows) if group_columns else None,
         "questions": [
-            {"left": left, "right": right, "score": score / SCORE_SCALE, "isMerged": is_merged, "reason": reason}
-            for (left, right), score, is_merged, reason in zip(
-                embedded_indices[question_rows].tolist(),
-                pairs.scores.tolist(),
-                pairs.is_merged.tolist(),
-                pairs.reasons,
-                strict=True,
-            )
-            if min(left, right) >= 0
+            question
+            for is_group, pairs in pairs_by_relation.items()
+            for question in encode_questions(pairs, (embedded_indices, embedded_indices), is_group=is_group)
         ],
         "decisions": encode_decisions(
             lines,
@@ -119,11 +124,10 @@ def _sort_rows_by_priority(
 
 def _encode_groups(columns: dict[str, Any], cluster_rows: IntArray) -> dict[str, Any]:
     group_of_cluster = pd.factorize(hash_strings(columns["group_id"].take(cluster_rows)))[0]
-    scores = np.asarray(columns.get("group_score", np.full(len(columns["group_id"]), np.nan)), np.float64)
     return {
         "ofCluster": group_of_cluster.tolist(),
         "names": columns["group_name"].take(cluster_rows[find_group_argmin(group_of_cluster)]).to_pylist(),
-        "scores": pa.array(scores[cluster_rows], from_pandas=True).to_pylist(),
+        "scores": columns["group_score"].take(cluster_rows).to_pylist(),
     }
 
 

@@ -8,7 +8,15 @@ import pyarrow.compute as pc
 
 from matcher.io.tables.row_keys import KeyedTable
 from matcher.options import MAX_REVIEW_PAIRS
-from matcher.report.row_data import PageTable, Scope, build_histogram, encode_column, encode_decisions, invert_selection
+from matcher.report.row_data import (
+    PageTable,
+    Scope,
+    build_histogram,
+    encode_column,
+    encode_decisions,
+    encode_questions,
+    invert_selection,
+)
 from matcher.resolution.link import LinkRun
 from matcher.resolution.linking.assignment import MATCH, NONE, STATUSES, LinkAssigner, Ranking
 from matcher.runtime.arrays import IntArray, compute_offsets, take_or_default
@@ -46,6 +54,10 @@ def build_link_data(run: LinkRun, threshold: float, scope: Scope) -> dict[str, A
     reference_rows = reference_table.select_rows(scope, get_priority_rows)
     reference_indices = invert_selection(reference_rows, len(reference))
     candidates = candidates[reference_indices[candidates["row"]] >= 0]
+    memberships = []
+    if run.options.has_groups:
+        pairs = run.select_membership_pairs(threshold)
+        memberships = encode_questions(pairs, (query_indices, reference_indices), is_group=True)
     data = {
         "mode": "link",
         "isOneToOne": assigner.one_to_one,
@@ -53,7 +65,7 @@ def build_link_data(run: LinkRun, threshold: float, scope: Scope) -> dict[str, A
             "rowCount": len(queries),
             "registerRowCount": len(reference),
             "statusCounts": assigner.count_statuses(threshold),
-            "questionCount": len(first_pairs),
+            "questionCount": len(first_pairs) + len(memberships),
             "uncertainMatchCount": int(np.count_nonzero(links.is_merged)),
         },
         "questions": [
@@ -63,6 +75,7 @@ def build_link_data(run: LinkRun, threshold: float, scope: Scope) -> dict[str, A
             )
             if row >= 0
         ],
+        "memberships": memberships,
         "candidates": {
             "statuses": [STATUSES[status] for status in statuses[rows].tolist()],
             "offsets": compute_offsets(np.bincount(query_indices[candidates["query"]], minlength=len(rows))).tolist(),

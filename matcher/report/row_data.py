@@ -1,5 +1,6 @@
 """What the pages of both jobs have: the embedded input rows, the decisions in terms of those rows, and a histogram."""
 
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Enum, auto
 from typing import Any
@@ -10,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from matcher.io.tables.row_keys import KeyedTable, build_side_column_names, hash_columns
+from matcher.options import MAX_REVIEW_PAIRS
 from matcher.resolution.decisions.parser import HEADER_ROW_INDEX, Decision, RowReference
 from matcher.resolution.decisions.row_resolver import ResolvedDecision
+from matcher.resolution.run import ReviewPairs
 from matcher.runtime.arrays import IntArray, to_numpy
 from matcher.scoring.scale import SCORE_SCALE, to_fixed_point_threshold
 
@@ -126,6 +129,19 @@ def encode_decisions(
             }
         )
     return lines
+
+
+def encode_questions(
+    pairs: ReviewPairs, embedded_indices: tuple[IntArray, IntArray], *, is_group: bool
+) -> list[dict[str, Any]]:
+    """Encode the first pairs whose rows are embedded. With `is_group`, the right row heads a corporate group."""
+    sides = (indices[rows].tolist() for indices, rows in zip(embedded_indices, pairs.row_pairs, strict=True))
+    values = zip(*sides, (pairs.scores / SCORE_SCALE).tolist(), pairs.is_merged.tolist(), pairs.reasons, strict=True)
+    return [
+        {"left": left, "right": right, "score": score, "isMerged": is_merged, "reason": reason, "isGroup": is_group}
+        for left, right, score, is_merged, reason in itertools.islice(values, MAX_REVIEW_PAIRS)
+        if min(left, right) >= 0
+    ]
 
 
 def encode_column(column_name: Hashable, values: pa.Array) -> dict[str, Any]:

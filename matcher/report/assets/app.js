@@ -44,7 +44,7 @@ class AppLog extends DecisionLog {
     this.enqueueRequest(false, async () => {
       const keys = new Set([...action.deletedKeys, ...action.lines.map(({ key }) => key)]);
       const deletedRows = this.runLines.filter(({ key }) => keys.has(key)).map(({ rowIndex }) => rowIndex);
-      const [header, ...rows] = this.formatRows(action.lines, queue.findQuestion);
+      const [header, ...rows] = this.formatRows(action.lines, queue.findScore);
       try {
         return await fetchJson("POST", "decisions", { revision: run.app.revision, deletedRows, header, rows });
       } catch (error) {

@@ -121,8 +121,8 @@ class DecisionLog {
     return deletedLines.length ? `Withdrew: ${describeLines(deletedLines)}` : "Withdrew a decision";
   }
 
-  /** Return `lines` as rows of a review table, after its header. `findQuestion(line)` gives a score and a reason. */
-  formatRows(lines, findQuestion) {
+  /** Return `lines` as rows of a review table, after its header. `findScore(line)` gives a score and a reason. */
+  formatRows(lines, findScore) {
     const [leftKeys, rightKeys] = this.tables.map(({ columns }) => columns.map(({ key }) => key));
     const sideColumns = [];
     for (let index = 0; index < Math.max(leftKeys.length, rightKeys.length); index++) {
@@ -130,7 +130,7 @@ class DecisionLog {
       if (rightKeys[index]) sideColumns.push(["right", rightKeys[index]]);
     }
     const rows = lines.map((line) => {
-      const question = line.kind === "answer" ? findQuestion(line) : null;
+      const question = line.kind === "answer" ? findScore(line) : null;
       // The reader takes a line with a blank score for one that a person typed.
       const isManual = line.left.isManual || line.right?.isManual;
       return [
@@ -182,10 +182,10 @@ class BrowserLog extends DecisionLog {
     return { ...action, description: this.describeAction(action) };
   }
 
-  download(findQuestion) {
+  download(findScore) {
     const escapedValues = new Set(run.formulaValues);
     const formatValue = (text) => `"${escapedValues.has(text) ? "'" : ""}${text.replaceAll('"', '""')}"`;
-    const rows = this.formatRows([...this.lines.values()], findQuestion).map((values) => `${values.map(formatValue).join(",")}\r\n`);
+    const rows = this.formatRows([...this.lines.values()], findScore).map((values) => `${values.map(formatValue).join(",")}\r\n`);
     // Excel reads UTF-8 only after a byte order mark.
     saveBlob(new Blob(["\ufeff", ...rows], { type: "text/csv" }), "decisions.csv");
     for (const action of this.actions) this.storeAction(Object.assign(action, { isDownloaded: true }));

@@ -1,4 +1,4 @@
-// The questions and corrections of a dedupe run, as decision lines.
+// The corrections of a dedupe run as decision lines, its search, and its lists of clusters.
 
 const VISIBLE_CLUSTERS = 4;
 const MAX_LISTED_CLUSTERS = 100;
@@ -134,64 +134,8 @@ class DedupeView {
 
   listGroupMates = (cluster) => this.partition.listClusters(this.partition.getGroup(cluster)).filter((other) => other !== cluster);
 
-  // Questions.
-
-  buildQuestions() {
-    return run.questions.map((question) => {
-      const references = [question.left, question.right].map(this.table.referToRow);
-      return { ...question, references, key: createLine("yes", ...references, question).key };
-    });
-  }
-
-  findQuestion = (line, questions) => questions.find(({ key }) => key === line.key);
-  isNew = ({ left, right }) => this.newRows.has(left) || this.newRows.has(right);
-  listNames = ({ left, right }) => [left, right].map(this.table.getName);
-  listAnswerLabels = (question) => (question?.isGroup ? ["Same group", "Separate"] : ["Same", "Different"]);
+  buildQuestions = () => run.questions.map((question) => new PairQuestion(this, question));
   describeScope = () => (run.counts.questionCount ? "Most useful first." : "This run has no uncertain pairs.");
-
-  getAnswer({ key, left, right, isGroup }) {
-    const answer = this.log.lines.get(key)?.answer;
-    const isAnswered = answer === "yes" || answer === "no";
-    const isMatch = isAnswered ? answer === "yes" : isGroup ? undefined : this.partition.constraints.inferAnswer(left, right);
-    if (isMatch === undefined) return null;
-    const label = this.listAnswerLabels({ isGroup })[isMatch ? 0 : 1].toLowerCase();
-    return { className: isMatch ? "yes" : "no", label: isAnswered ? label : `${label} (implied)` };
-  }
-
-  submitAnswer({ left, right, references, isGroup }, choice) {
-    if (typeof choice !== "string") return false;
-    const clusters = [left, right].map(this.getCluster);
-    const isMerge = choice === "yes" && !isGroup && clusters[0] !== clusters[1];
-    return submitAction([createLine(choice, ...references, { isGroup }), ...(isMerge ? this.protectSplitClusters(clusters) : [])]);
-  }
-
-  listDetails({ score, left, right, isGroup }) {
-    const [first, second] = [left, right].map(this.getCluster).map((cluster) => (isGroup ? this.partition.getGroup(cluster) : cluster));
-    return [`score ${formatScore(score)}`, first !== second ? "now apart" : isGroup ? "now in one group" : "now merged"];
-  }
-
-  drawQuestion({ left, right, reason, isGroup }) {
-    const { table } = this;
-    function drawSide(row, other) {
-      const name = highlightDifferences(table.getName(row), [extractWords(table.getName(other))]);
-      return createElement("div", "", createElement("div", "names", name), table.drawId(row), table.drawValues(row, table, other));
-    }
-    return [
-      createElement("p", "prompt", isGroup ? "Are these companies in one corporate group?" : "Are these the same company?"),
-      createElement("div", "sides", drawSide(left, right), drawSide(right, left)),
-      createElement("p", "reason", reason),
-    ];
-  }
-
-  /** The whole clusters that the answer affects. */
-  drawContext({ left, right, isGroup }) {
-    if (this.getCluster(left) === this.getCluster(right)) {
-      return [createHint("Both rows are in this cluster. Different divides it."), this.cards.drawCard(this.getCluster(left), [left, right])];
-    }
-    const cards = [left, right].map((row) => this.cards.drawCard(this.getCluster(row), [row]));
-    const hint = isGroup ? "Either way, they remain two companies." : "Same joins these clusters, with all their rows.";
-    return [createHint(hint), createElement("div", "columns", ...cards)];
-  }
 
   // Search and lists.
 

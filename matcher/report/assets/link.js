@@ -28,7 +28,7 @@ class LinkView {
 
   indexLines(lines) {
     const linesByRow = new Map();
-    for (const line of lines.values()) if (line.answer !== "withdrawn") for (const row of line.left.rows) appendToGroup(linesByRow, row, line);
+    for (const line of lines.values()) if (line.answer !== "withdrawn" && !line.isGroup) for (const row of line.left.rows) appendToGroup(linesByRow, row, line);
     return linesByRow;
   }
 
@@ -41,138 +41,19 @@ class LinkView {
     return null;
   }
 
-  buildQuestions = () => run.questions.map(({ row, reason }) => ({ ...this.buildQuestion(row), reason }));
+  buildQuestions = () => [
+    ...run.questions.map(({ row, reason }) => new QueryQuestion(this, row, reason)),
+    ...run.memberships.map((question) => new PairQuestion(this, question)),
+  ];
 
-  buildQuestion(row) {
-    const { offsets, rows, scores, statuses } = run.candidates;
-    const indices = Array.from({ length: offsets[row + 1] - offsets[row] }, (_, offset) => offsets[row] + offset);
-    const candidates = indices.map((index) => ({ row: rows[index], score: scores[index] }));
-    return { key: row, row, status: statuses[row], score: candidates[0]?.score ?? null, candidates };
-  }
-
-  findQuestion(line, questions) {
-    const question = questions.find(({ row }) => line.left.rows.includes(row));
-    const index = question?.candidates.findIndex(({ row }) => this.isAbout(line, row));
-    return question && { ...question, score: question.candidates[index]?.score, isMerged: index === 0 && question.status === "match" };
-  }
-
-  isNew = () => false;
-  listDetails = ({ status }) => [STATUS_LABELS[status]];
-  listNames = ({ row, candidates }) => [this.table.getName(row), candidates.length ? this.register.getName(candidates[0].row) : ""];
-  listAnswerLabels = () => [null, "None of these"];
   describeScope = () => (run.counts.questionCount ? "Most uncertain first." : "This run has no uncertain queries.");
-  drawContext = () => [];
   drawSections = () => drawLinkSummary(run.counts);
 
-  /** Return the picked row of the register, "no" if the query has no match, or undefined. */
-  getChoice({ row, candidates }) {
-    const lines = this.linesByRow.get(row) ?? [];
-    const pickedRow = lines.find(({ answer }) => answer === "yes")?.right.rows[0];
-    const isEachRejected = candidates.length > 0 && candidates.every((candidate) => lines.some((line) => this.isAbout(line, candidate.row)));
-    return pickedRow ?? (isEachRejected || lines.some(({ right }) => !right) ? "no" : undefined);
-  }
-
-  /** Return the candidates, and then the picked entry if it is not one of them. */
-  listEntries(question) {
-    const choice = this.getChoice(question);
-    const isListed = typeof choice !== "number" || question.candidates.some(({ row }) => this.getEntity(row) === this.getEntity(choice));
-    return isListed ? question.candidates : [...question.candidates, { row: choice }];
-  }
-
-  getAnswer(question) {
-    const choice = this.getChoice(question);
-    if (choice === undefined) return null;
-    const index = question.candidates.findIndex(({ row }) => this.getEntity(row) === this.getEntity(choice));
-    return choice === "no" ? { className: "no", label: "none" } : { className: "yes", label: index < 0 ? "other entry" : `candidate ${index + 1}` };
-  }
-
-  /** `choice` is "no", the index of a listed entry, or { row } of the register. It replaces every answer for the query. */
-  submitAnswer(question, choice) {
-    const entry = typeof choice === "object" ? choice : this.listEntries(question)[choice];
-    if (!entry && choice !== "no") return false;
-    const replacedLines = (this.linesByRow.get(question.row) ?? []).filter((line) => line.answer === "yes" || !line.right || (entry && this.isAbout(line, entry.row)));
-    const query = this.table.referToRow(question.row);
-    const lines = [entry ? createLine("yes", query, this.register.referToRow(this.getPrimaryRow(entry.row))) : createLine("no", query, null)];
-    // A replaced line may name other queries too, which keep its answer.
-    for (const { answer, left, right, time } of this.table.idColumn ? replacedLines : []) {
-      for (const row of left.rows) if (row !== question.row) lines.push(createLine(answer, this.table.referToRow(row), right, { time }));
-    }
-    this.registerSearches.delete(question.row);
-    return submitAction(lines, replacedLines);
-  }
-
-  /** `onPick(choice, event)` submits an answer. */
-  drawQuestion(question, onPick, hasShortcuts = true) {
-    const { table } = this;
-    const entries = this.listEntries(question);
-    const cards = entries.map((entry, index) => this.drawEntry(question, entry, entries, onPick, hasShortcuts && index + 1));
-    return [
-      hasShortcuts && createElement("p", "prompt", "Which entry of the register is this?"),
-      createElement("div", "names", highlightDifferences(table.getName(question.row), [])),
-      createElement("div", "", table.drawId(question.row), table.drawValues(question.row)),
-      createElement("div", "candidates", ...cards, !cards.length && createHint("No candidate was close enough to score.")),
-      question.reason && createElement("p", "reason", question.reason),
-      this.drawRegisterSearch(question, onPick),
-    ].filter(Boolean);
-  }
-
-  drawEntry(question, entry, entries, onPick, shortcut) {
-    const { table, register } = this;
-    const row = this.getPrimaryRow(entry.row);
-    const choice = this.getChoice(question);
-    const isPicked = typeof choice === "number" && this.getEntity(choice) === this.getEntity(row);
-    const button = createButton("pick", shortcut && createElement("kbd", "", String(shortcut)), (event) => onPick({ row }, event), `pick-${question.row}-${row}`);
-    button.append(isPicked ? " Picked" : " Pick");
-    const isMatched = question.status === "match" && entry === question.candidates[0];
-    const holder = run.isOneToOne && !isMatched ? this.queryByEntity.get(this.getEntity(row)) : undefined;
-    const queryWords = [extractWords(table.getName(question.row))];
-    // Entries with one name differ in the register's other columns.
-    const differs = (column) => entries.some((other) => register.getValue(column, other.row) !== register.getValue(column, row));
-    return createElement(
-      "div",
-      isPicked ? "panel candidate picked" : "panel candidate",
-      createHeading(button, createElement("span", "hint", `${isMatched ? "current match · " : ""}${formatScore(entry.score ?? null)}`)),
-      createElement("h3", "", highlightDifferences(register.getName(row), row === entry.row ? queryWords : [])),
-      row !== entry.row && createElement("p", "hint", "also known as ", highlightDifferences(register.getName(entry.row), queryWords)),
-      register.drawId(row),
-      register.drawValues(row, table, question.row),
-      register.drawValues(row, null, null, run.register.namesakeColumns.filter(differs)),
-      holder !== undefined && holder !== question.row && createElement("p", "hint warning", `Went to another query: ${describeReference(table.referToRow(holder))}`),
-    );
-  }
-
-  drawRegisterSearch(question, onPick) {
-    const { register } = this;
-    const input = Object.assign(createElement("input", "register-search"), { type: "search", placeholder: "Search the register for another entry" });
-    input.setAttribute("aria-label", input.placeholder);
-    input.dataset.control = `register-${question.row}`;
-    input.value = this.registerSearches.get(question.row) ?? "";
-    const results = createElement("div", "candidates found-entries");
-    const drawResults = () => {
-      const query = input.value.trim();
-      if (!query) return results.replaceChildren();
-      const rows = register.searchRows(query).flatMap((tied) => tied.sort((left, right) => register.getName(left).length - register.getName(right).length));
-      const entries = [...groupBy(rows, this.getEntity).values()].map(([row]) => ({ row }));
-      const { registerRowCount } = run.counts;
-      const scope = register.rowCount < registerRowCount ? ` This page has ${formatNumber(register.rowCount)} of its ${formatNumber(registerRowCount)} rows.` : "";
-      results.replaceChildren(
-        createHint(`${formatCount(entries.length, "entry", "entries")} found in the register.${scope}`),
-        ...drawPaged(`register-${query}`, entries, VISIBLE_ENTRIES, (entry) => this.drawEntry(question, entry, entries, onPick)),
-      );
-    };
-    input.addEventListener("input", () => {
-      this.registerSearches.set(question.row, input.value);
-      drawResults();
-    });
-    drawResults();
-    return createElement("div", "", input, results);
-  }
-
   drawCard(row) {
-    const question = this.buildQuestion(row);
-    const submitChoice = (choice) => this.submitAnswer(question, choice);
-    const footer = this.getChoice(question) === "no" ? createBadge("no", "no match") : createControl(`none-${row}`, "None of these", () => submitChoice("no"));
-    const children = this.drawQuestion(question, submitChoice, false);
+    const question = new QueryQuestion(this, row);
+    const submitChoice = (choice) => question.submitAnswer(choice);
+    const footer = question.getChoice() === "no" ? createBadge("no", "no match") : createControl(`none-${row}`, "None of these", () => submitChoice("no"));
+    const children = question.draw(submitChoice, false);
     return createElement("article", "panel query", createHint(STATUS_LABELS[question.status]), ...children, createElement("div", "actions", footer));
   }
 
@@ -182,5 +63,134 @@ class LinkView {
     const byMatch = run.candidates.statuses.flatMap((status, row) => (status === "match" && entities.has(this.getEntity(this.getBestRow(row))) ? [row] : []));
     const rows = [...new Set([...this.table.searchRows(query).flat(), ...byMatch])];
     return { label: formatCount(rows.length, "row"), draw: (listKey, count) => drawPaged(listKey, rows, count, (row) => this.drawCard(row)) };
+  }
+}
+
+/** Which entry of the register a query is. */
+class QueryQuestion {
+  isGroup = false;
+  answerLabels = [null, "None of these"];
+
+  constructor(view, row, reason) {
+    const { offsets, rows, scores, statuses } = run.candidates;
+    const { table, register } = view;
+    Object.assign(this, { view, table, register, row, reason, key: row, status: statuses[row] });
+    this.candidates = rows.slice(offsets[row], offsets[row + 1]).map((candidate, index) => ({ row: candidate, score: scores[offsets[row] + index] }));
+    this.score = this.candidates[0]?.score ?? null;
+    this.names = [table.getName(row), this.candidates.length ? register.getName(this.candidates[0].row) : ""];
+  }
+
+  listDetails = () => [STATUS_LABELS[this.status]];
+  drawContext = () => [];
+
+  findScore(line) {
+    if (line.isGroup || !line.left.rows.includes(this.row)) return null;
+    const index = this.candidates.findIndex(({ row }) => this.view.isAbout(line, row));
+    return { score: this.candidates[index]?.score, isMerged: index === 0 && this.status === "match", reason: this.reason };
+  }
+
+  /** Return the picked row of the register, "no" if the query has no match, or undefined. */
+  getChoice() {
+    const { row, candidates } = this;
+    const lines = this.view.linesByRow.get(row) ?? [];
+    const pickedRow = lines.find(({ answer }) => answer === "yes")?.right.rows[0];
+    const isEachRejected = candidates.length > 0 && candidates.every((candidate) => lines.some((line) => this.view.isAbout(line, candidate.row)));
+    return pickedRow ?? (isEachRejected || lines.some(({ right }) => !right) ? "no" : undefined);
+  }
+
+  /** Return the candidates, and then the picked entry if it is not one of them. */
+  listEntries() {
+    const choice = this.getChoice();
+    const isListed = typeof choice !== "number" || this.candidates.some(({ row }) => this.view.getEntity(row) === this.view.getEntity(choice));
+    return isListed ? this.candidates : [...this.candidates, { row: choice }];
+  }
+
+  getAnswer() {
+    const choice = this.getChoice();
+    if (choice === undefined) return null;
+    const index = this.candidates.findIndex(({ row }) => this.view.getEntity(row) === this.view.getEntity(choice));
+    return choice === "no" ? { className: "no", label: "none" } : { className: "yes", label: index < 0 ? "other entry" : `candidate ${index + 1}` };
+  }
+
+  /** `choice` is "no", the index of a listed entry, or { row } of the register. It replaces every answer for the query. */
+  submitAnswer(choice) {
+    const entry = typeof choice === "object" ? choice : this.listEntries()[choice];
+    if (!entry && choice !== "no") return false;
+    const replacedLines = (this.view.linesByRow.get(this.row) ?? []).filter((line) => line.answer === "yes" || !line.right || (entry && this.view.isAbout(line, entry.row)));
+    const query = this.table.referToRow(this.row);
+    const lines = [entry ? createLine("yes", query, this.register.referToRow(this.view.getPrimaryRow(entry.row))) : createLine("no", query, null)];
+    // A replaced line may name other queries too, which keep its answer.
+    for (const { answer, left, right, time } of this.table.idColumn ? replacedLines : []) {
+      for (const row of left.rows) if (row !== this.row) lines.push(createLine(answer, this.table.referToRow(row), right, { time }));
+    }
+    this.view.registerSearches.delete(this.row);
+    return submitAction(lines, replacedLines);
+  }
+
+  /** `onPick(choice, event)` submits an answer. */
+  draw(onPick, hasShortcuts = true) {
+    const { table } = this;
+    const entries = this.listEntries();
+    const cards = entries.map((entry, index) => this.drawEntry(entry, entries, onPick, hasShortcuts && index + 1));
+    return [
+      hasShortcuts && createElement("p", "prompt", "Which entry of the register is this?"),
+      createElement("div", "names", highlightDifferences(table.getName(this.row), [])),
+      createElement("div", "", table.drawId(this.row), table.drawValues(this.row)),
+      createElement("div", "candidates", ...cards, !cards.length && createHint("No candidate was close enough to score.")),
+      this.reason && createElement("p", "reason", this.reason),
+      this.drawRegisterSearch(onPick),
+    ].filter(Boolean);
+  }
+
+  drawEntry(entry, entries, onPick, shortcut) {
+    const { table, register } = this;
+    const row = this.view.getPrimaryRow(entry.row);
+    const choice = this.getChoice();
+    const isPicked = typeof choice === "number" && this.view.getEntity(choice) === this.view.getEntity(row);
+    const button = createButton("pick", shortcut && createElement("kbd", "", String(shortcut)), (event) => onPick({ row }, event), `pick-${this.row}-${row}`);
+    button.append(isPicked ? " Picked" : " Pick");
+    const isMatched = this.status === "match" && entry === this.candidates[0];
+    const holder = run.isOneToOne && !isMatched ? this.view.queryByEntity.get(this.view.getEntity(row)) : undefined;
+    const queryWords = [extractWords(table.getName(this.row))];
+    // Entries with one name differ in the register's other columns.
+    const differs = (column) => entries.some((other) => register.getValue(column, other.row) !== register.getValue(column, row));
+    return createElement(
+      "div",
+      isPicked ? "panel candidate picked" : "panel candidate",
+      createHeading(button, createElement("span", "hint", `${isMatched ? "current match · " : ""}${formatScore(entry.score ?? null)}`)),
+      createElement("h3", "", highlightDifferences(register.getName(row), row === entry.row ? queryWords : [])),
+      row !== entry.row && createElement("p", "hint", "also known as ", highlightDifferences(register.getName(entry.row), queryWords)),
+      register.drawId(row),
+      register.drawValues(row, table, this.row),
+      register.drawValues(row, null, null, run.register.namesakeColumns.filter(differs)),
+      holder !== undefined && holder !== this.row && createElement("p", "hint warning", `Went to another query: ${describeReference(table.referToRow(holder))}`),
+    );
+  }
+
+  drawRegisterSearch(onPick) {
+    const { register } = this;
+    const input = Object.assign(createElement("input", "register-search"), { type: "search", placeholder: "Search the register for another entry" });
+    input.setAttribute("aria-label", input.placeholder);
+    input.dataset.control = `register-${this.row}`;
+    input.value = this.view.registerSearches.get(this.row) ?? "";
+    const results = createElement("div", "candidates found-entries");
+    const drawResults = () => {
+      const query = input.value.trim();
+      if (!query) return results.replaceChildren();
+      const rows = register.searchRows(query).flatMap((tied) => tied.sort((left, right) => register.getName(left).length - register.getName(right).length));
+      const entries = [...groupBy(rows, this.view.getEntity).values()].map(([row]) => ({ row }));
+      const { registerRowCount } = run.counts;
+      const scope = register.rowCount < registerRowCount ? ` This page has ${formatNumber(register.rowCount)} of its ${formatNumber(registerRowCount)} rows.` : "";
+      results.replaceChildren(
+        createHint(`${formatCount(entries.length, "entry", "entries")} found in the register.${scope}`),
+        ...drawPaged(`register-${query}`, entries, VISIBLE_ENTRIES, (entry) => this.drawEntry(entry, entries, onPick)),
+      );
+    };
+    input.addEventListener("input", () => {
+      this.view.registerSearches.set(this.row, input.value);
+      drawResults();
+    });
+    drawResults();
+    return createElement("div", "", input, results);
   }
 }

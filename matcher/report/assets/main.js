@@ -81,7 +81,7 @@ const COMMANDS = {
   previous: () => queue.showQuestion(queue.index - 1),
   next: () => queue.showQuestion(queue.index + 1),
   undo: undoAction,
-  save: () => getElement("save").disabled || view.log.download(queue.findQuestion),
+  save: () => getElement("save").disabled || view.log.download(queue.findScore),
   "notice-undo": undoAction,
   "close-notice": () => showNotice(""),
   "close-search": () => search.clear(),

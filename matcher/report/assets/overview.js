@@ -30,7 +30,7 @@ function drawLinkSummary({ rowCount, statusCounts, questionCount, uncertainMatch
   drawSummary(
     [["Queries", rowCount], ["Matched", match], ["Ambiguous", ambiguous], ["Not matched", none], ["To review", questionCount]],
     `Of ${formatCount(match, "match", "matches")}, ${formatNumber(match - uncertainMatchCount)} confident and ${formatNumber(uncertainMatchCount)} uncertain.`,
-    `${formatCount(questionCount - uncertainMatchCount, "query", "queries")} without a match could have one.`,
+    `${formatCount(questionCount - run.memberships.length - uncertainMatchCount, "query", "queries")} without a match could have one.`,
   );
 }
 
