@@ -126,3 +126,10 @@ def test_other_reference_columns_are_embedded_only_for_namesakes():
     reference = pd.DataFrame({"id": ["1", "2", "3"], "name": [NAMES[0], NAMES[0], NAMES[4]], "town": list("ABC")})
     data = extract_data(matcher.Reference(reference, "name", id="id").score([NAMES[0]]).report())
     assert data["register"]["namesakeColumns"] == [{"label": "town", "values": ["A", "B", ""]}]
+
+
+def test_a_question_shows_the_judgment_and_its_reason(vendors):
+    pair = matcher.Matches(vendors, "name").review(0.9)[["left_name", "right_name"]].head(1)
+    judgments = pair.assign(probability=0.51, reason="a trade name")
+    questions = extract_data(matcher.Matches(vendors, "name", judgments=judgments).report(0.9))["questions"]
+    assert any("judged same" in question["reason"] and "a trade name" in question["reason"] for question in questions)

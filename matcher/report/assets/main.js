@@ -44,7 +44,7 @@ function drawReport() {
   getElement("report").hidden = Boolean(search.result);
   getElement("picking").hidden = !picker.request;
   getElement("picking-prompt").textContent = picker.request?.prompt ?? "";
-  getElement("undo").disabled = getElement("notice-undo").hidden = !log.canUndo();
+  getElement("undo").disabled = !log.canUndo();
   getElement("save").disabled = !run.app && !log.lines.size && !log.actions.length;
   getElement("storage-status").textContent = log.describeStatus();
   preserveFocus(() => {
@@ -82,7 +82,6 @@ const COMMANDS = {
   next: () => queue.showQuestion(queue.index + 1),
   undo: undoAction,
   save: () => getElement("save").disabled || view.log.download(queue.findScore),
-  "notice-undo": undoAction,
   "close-notice": () => showNotice(""),
   "close-search": () => search.clear(),
   "cancel-picking": () => picker.stop(),

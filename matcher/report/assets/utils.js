@@ -2,6 +2,7 @@
 
 const MAX_DISPLAYED_CHARACTERS = 300;
 const MIN_PAGE_SIZE = 20;
+const NOTICE_MILLISECONDS = 8000;
 const WORD_BREAK = /([\s,;:/()"\-–]+|[&+])/;
 
 const getElement = (id) => document.getElementById(id);
@@ -60,8 +61,12 @@ function drawPaged(listKey, items, initialCount, drawItem) {
   return drawPage(0, visibleCountByList.get(listKey) ?? initialCount);
 }
 
-/** Say what the last action did, or why it failed. */
+let noticeTimer;
+
+/** Say what the last action did, or why it failed. Only an error stays until it is closed. */
 function showNotice(text, isError = false) {
+  clearTimeout(noticeTimer);
+  if (!isError) noticeTimer = setTimeout(() => (getElement("notice").hidden = true), NOTICE_MILLISECONDS);
   getElement("notice-text").textContent = text;
   getElement("notice").classList.toggle("failed", isError);
   getElement("notice").hidden = !text;
