@@ -7,10 +7,10 @@ DATA is a directory of labeled datasets; see matcher/training/datasets.py. Run i
 
 import argparse
 import gzip
-import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,9 +29,9 @@ from matcher.options import DEDUPE_THRESHOLD, Settings
 from matcher.runtime.arrays import find_connected_components, pack_pairs
 from matcher.runtime.parallel import Workers, count_usable_cores
 from matcher.scoring.field_weights import LOCATION_WEIGHTS_FILE
+from matcher.scoring.list_prior import MIN_OFFSET
 from matcher.scoring.model import MODEL_FILE, PairModel, format_model, load_builtin_model
 from matcher.scoring.scale import to_probability
-from matcher.scoring.stages import fit_dedupe_scorer
 from retraining.datasets import (
     EXCLUDED_SOURCE,
     Dataset,
@@ -50,7 +50,7 @@ from retraining.examples import (
     build_pair_examples,
     concatenate_examples,
 )
-from retraining.fit import fit_sampled_model, sample_uniformly, select_informative_examples
+from retraining.fit import LINK_OFFSET, fit_model, sample_datasets, select_rows
 from retraining.location_weights import (
     build_labeled_records,
     fit_location_weights,
@@ -81,7 +81,20 @@ IMPORTANCE_BY_CATEGORY = {
 }
 DEFAULT_IMPORTANCE = 0.4
 REGISTER_EXAMPLE_WEIGHT = 0.3
-INVENTED_PAIR_WEIGHTS = {"alone": 8, "dedupe": 2, "link": 1.5, "misspellings": 0.4}
+
+
+class InventedSet(NamedTuple):
+    weight: float  # of each pair
+    offset: float
+
+
+INVENTED_SETS = {
+    "alone": InventedSet(4, 0),
+    "misspellings": InventedSet(0.4, 0),
+    "matches": InventedSet(0.8, MIN_OFFSET),  # must merge even in a register
+    "non-matches": InventedSet(1, 1),  # must stay apart in a usual ledger
+    "link": InventedSet(2, LINK_OFFSET),
+}
 ISOLATED_COPY_COUNT = 4
 TEMPLATE_COPY_COUNT = 2  # in one list; more would make the templates' own words frequent
 TEMPLATE_LIST_COUNT = 8
@@ -145,6 +158,12 @@ def get_source(dataset_name: str) -> str:
     return dataset_name.split("/")[1]
 
 
+def get_fixed_offset(dataset_name: str) -> float | None:
+    """Return the offset at which an invented dataset must be right. That of a real one is fitted."""
+    category, *_, kind = dataset_name.split("/")
+    return LINK_OFFSET if category == "short_forms" else INVENTED_SETS[kind].offset if category == "invented" else None
+
+
 def is_trained_on(dataset: Dataset) -> bool:
     return not any(pattern in dataset.name for pattern in UNTRAINED_DATASETS)
 
@@ -163,8 +182,11 @@ def build_invented_examples(templates: pd.DataFrame, datasets: list[Dataset]) ->
             pairs = expand_templates(templates, TEMPLATE_COPY_COUNT, seed)
             parts.append(build_pair_examples(pairs, is_link=job == "link", other_names=list(other_names)))
         by_name[job] = concatenate_examples(parts)
+    in_lists = by_name.pop("dedupe")
+    by_name["matches"] = select_rows(in_lists, np.flatnonzero(in_lists.labels))
+    by_name["non-matches"] = select_rows(in_lists, np.flatnonzero(in_lists.labels == 0))
     return {
-        f"invented/{INVENTED_SOURCE}/{name}": examples._replace(weights=examples.weights * INVENTED_PAIR_WEIGHTS[name])
+        f"invented/{INVENTED_SOURCE}/{name}": examples._replace(weights=examples.weights * INVENTED_SETS[name].weight)
         for name, examples in by_name.items()
     }
 
@@ -191,8 +213,7 @@ def build_weighted_examples(datasets: Iterable[Dataset]) -> dict[str, Examples]:
 
 def count_labels_by_band(dataset: DedupeDataset, examples: Examples, model: PairModel) -> pd.DataFrame:
     """Return the sums of the pairs' weights, weighted probabilities and weighted labels in each score band."""
-    encoded = fit_transform_names(to_strings(dataset.records.name), Settings(), Workers())
-    scorer = fit_dedupe_scorer(encoded, find_dedupe_candidates(encoded, Workers()).pairs, model, Workers())
+    scorer = matcher.Matches(dataset.records, "name", model=model).scored.scorer.name_scorer
     probabilities = to_probability(scorer.compute_log_odds(examples.left_names, examples.right_names))
     sums = pd.DataFrame({"weight": 1, "score": probabilities, "match_rate": examples.labels})
     sums = sums.mul(examples.weights, axis=0).assign(pairs=1)
@@ -295,11 +316,12 @@ def main(arguments: list[str] | None = None) -> None:
     examples = build_weighted_examples([*trained, *load_knowledge_datasets(args.data, args.exclude_countries)])
     sources = sorted({get_source(data.name) for data in trained})
     examples |= build_invented_examples(read_labeled_pairs(args.pairs), trained)
-    samples = select_informative_examples(list(examples.values())), sample_uniformly(list(examples.values()))
+    samples = dict(
+        zip(examples, sample_datasets(list(examples.values()), list(map(get_fixed_offset, examples))), strict=True)
+    )
 
     def fit_without(fold: list[str]) -> PairModel:
-        is_kept = [get_source(name) not in fold for name in examples]
-        return fit_sampled_model(*(list(itertools.compress(example_sets, is_kept)) for example_sets in samples))
+        return fit_model([sample for name, sample in samples.items() if get_source(name) not in fold])
 
     full_model = fit_without([])
     if args.write:

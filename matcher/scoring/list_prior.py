@@ -1,11 +1,12 @@
-"""Adapt the model to how common duplicates are in one list.
+"""Adapt the pair model to one list: an offset for how common duplicates are in it, and lower bounds for `link`.
 
-The same small difference is a typo in a ledger and another company in a register. The list's own scores tell them
-apart: near-misses occur in both, but clear matches between different normalized names occur only where duplicates do.
-So the offset to the log-odds grows with the logarithm of the ratio of clear matches to near-misses.
+The same small difference is a typo in a ledger and another company in a register. The scores of the list's candidate
+pairs tell them apart. Clear non-matches occur by chance in any list, and doubtful matches mostly where one entity is
+written in many ways, so the offset grows with the logarithm of their ratio. Near-misses without clear matches indicate
+a register of sister companies, which limits the offset.
 
-A list may mix sources. The ratio is therefore also taken for each legal form, and a form whose pairs have more clear
-matches than the whole list gets its own, higher offset. All counts are sums over pairs, so partitions can add them.
+A list may mix sources. The counts are therefore also taken for each legal form, and a form that is noisier than the
+whole list gets its own, higher offset. All counts are sums over pairs, so partitions can add them.
 """
 
 from typing import NamedTuple
@@ -16,15 +17,16 @@ from matcher.names.features.definitions import FEATURE_DTYPE, FEATURE_GROUPS, FE
 from matcher.runtime.arrays import Float32Array, Float64Array, FloatArray, Int64Array, IntArray
 from matcher.scoring.model import PairModel
 
-_NEAR_MISS_LOG_ODDS = (-2.0, 0.0)
-_CLEAR_MATCH_LOG_ODDS = (2.0, 20.0)  # exact matches score more, and say nothing about noise
-_SMOOTHING_COUNTS = np.array([22.0, 8.0])  # near-misses and clear matches; they give a short list an offset near 0
-_LEGAL_FORM_SMOOTHING_COUNT = 100  # a legal form with fewer pairs mostly takes the list's ratio
-# The line and its limits approximate the best offsets of the held-out ledgers and of a register.
-_INTERCEPT = 1.3
-_SLOPE = 1.3
-_MIN_OFFSET = -2.2
-_MAX_OFFSET = 1.2
+# The upper log-odds of clear non-matches, near-misses, doubtful matches and clear matches. Exact matches score more,
+# and say nothing about noise.
+_BAND_LIMITS = np.array([-2.0, 0.0, 2.0, 20.0])
+_SMOOTHING_COUNTS = np.array([900.0, 60.0, 30.0, 20.0])  # for each band; they give a short list an offset near 0
+_LEGAL_FORM_SMOOTHING_COUNT = 2000  # a legal form with fewer pairs mostly takes the list's offset
+# Intercept and slope, fitted to the best offsets of held-out ledgers, of samples of them, and of registers.
+_NOISE_LINE = (6.3, 1.85)
+_REGISTER_LINE = (4.0, 1.5)  # it binds below one clear match in four near-misses, which no measured ledger needs
+MIN_OFFSET = -2.0
+_MAX_OFFSET = 1.9
 
 # Lower bounds on the log-odds in `link`. The trees read counts from the reference, so without a bound, unrelated
 # reference rows could remove a match whose words are the same.
@@ -102,11 +104,10 @@ class ListModel(NamedTuple):
 
 
 def count_score_bands(log_odds: FloatArray, strata: IntArray, stratum_count: int) -> Int64Array:
-    """Count near-misses and clear matches, in shape `(stratum_count, 2)`. `log_odds` excludes the offsets."""
-    bands = (_NEAR_MISS_LOG_ODDS, _CLEAR_MATCH_LOG_ODDS)
-    return np.column_stack(
-        [np.bincount(strata[(low <= log_odds) & (log_odds < high)], minlength=stratum_count) for low, high in bands]
-    ).astype(np.int64)
+    """Count the pairs in each band, in shape `(stratum_count, band_count)`. `log_odds` excludes the offsets."""
+    column_count = len(_BAND_LIMITS) + 1
+    cells = strata.astype(np.int64) * column_count + np.digitize(log_odds, _BAND_LIMITS)
+    return np.bincount(cells, minlength=stratum_count * column_count).reshape(-1, column_count)[:, :-1].copy()
 
 
 def build_dedupe_model(pair_model: PairModel, band_counts: Int64Array | None = None) -> ListModel:
@@ -119,9 +120,13 @@ def build_dedupe_model(pair_model: PairModel, band_counts: Int64Array | None = N
     totals = band_counts.sum(axis=0) + _SMOOTHING_COUNTS
     smoothed = band_counts + _LEGAL_FORM_SMOOTHING_COUNT * totals / totals.sum()
     smoothed[0] = totals  # pairs without a legal form
-    ratios = np.maximum(smoothed[:, 1] / smoothed[:, 0], totals[1] / totals[0])
+    non_matches, near_misses, doubtful_matches, clear_matches = smoothed.T
+    offsets = np.minimum(
+        _NOISE_LINE[0] + _NOISE_LINE[1] * np.log(doubtful_matches / non_matches),
+        _REGISTER_LINE[0] + _REGISTER_LINE[1] * np.log(clear_matches / near_misses),
+    )
     # Rounded, so that the last bit of a logarithm cannot differ between machines.
-    offsets = np.clip(_INTERCEPT + _SLOPE * np.log(ratios), _MIN_OFFSET, _MAX_OFFSET).round(2)
+    offsets = np.clip(np.maximum(offsets, offsets[0]), MIN_OFFSET, _MAX_OFFSET).round(2)
     return ListModel(pair_model, False, offsets)
 
 

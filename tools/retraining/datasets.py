@@ -27,6 +27,7 @@ _KNOWLEDGE_LIST_ROW_COUNT = 25_000  # the size of a usual ledger
 _KNOWLEDGE_LIST_COUNT = 4  # for each file
 _SHORT_FORM_LIST_COUNT = 12  # for each file
 _SHORT_FORM_ROW_COUNT = 400
+_OTHER_QUERY_COUNT = 1000  # organizations of other types, which have no match
 
 
 class LinkDataset(NamedTuple):
@@ -102,7 +103,9 @@ def _build_short_form_datasets(source: str, main_names: pd.DataFrame) -> Iterato
     for word in counts.index[roles & ORGANIZATION_TYPE != 0][:_SHORT_FORM_LIST_COUNT]:
         rows = main_names.loc[occurrences.index[occurrences == word].unique()[:_SHORT_FORM_ROW_COUNT]]
         short_forms = words[rows.index].str.replace(rf"\b{word}\b( of\b)?", "", regex=True)
-        yield _link_to_main_names(f"short_forms/{source}/{word}", rows.assign(name=short_forms), rows)
+        others = main_names[~main_names.index.isin(occurrences.index[occurrences == word])][:_OTHER_QUERY_COUNT]
+        queries = pd.concat([rows.assign(name=short_forms), others])
+        yield _link_to_main_names(f"short_forms/{source}/{word}", queries, rows)
 
 
 def load_knowledge_datasets(directory: Path, excluded_countries: Collection[str] = ()) -> Iterator[Dataset]:

@@ -10,7 +10,6 @@ from matcher.api.training.labels import compute_match_fractions, compute_pair_we
 from matcher.blocking.name_candidates import find_dedupe_candidates, find_link_candidates, index_reference_names
 from matcher.io.tables.conversion import to_strings
 from matcher.names.encoder import EncodedNames, fit_transform_names
-from matcher.names.features.definitions import FEATURES
 from matcher.options import Settings
 from matcher.runtime.arrays import Float32Array, Float64Array, Int64Array, IntArray, to_string_array, unpack_pairs
 from matcher.runtime.parallel import Workers
@@ -46,10 +45,6 @@ class Examples(NamedTuple):
     right_names: IntArray
     first_tokens: Int64Array  # the hash of the left name's first token
     token_strings: dict[int, str]  # by hash
-
-    @property
-    def is_link(self) -> bool:
-        return bool(self.features[:, list(FEATURES).index("is_link")].any())
 
 
 def build_name_scorer(left: EncodedNames, right: EncodedNames, model: ListModel) -> NameScorer:

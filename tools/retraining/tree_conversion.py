@@ -1,9 +1,10 @@
-"""Convert scikit-learn's trees to a `TreeEnsemble`."""
+"""Convert the trees of LightGBM and scikit-learn to a `TreeEnsemble`."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from matcher.names.features.frequency_features import NODE_DTYPE
 from matcher.runtime.arrays import BoolArray, Float64Array, IntArray
@@ -52,6 +53,24 @@ def _flatten_trees(trees: Iterable[_SourceTree]) -> TreeEnsemble:
         nodes.append(None)
         depths.append(add_subtree(tree, 0, roots[-1])[1])
     return TreeEnsemble(np.array(nodes, NODE_DTYPE), np.array(roots, np.int32), np.array(depths, np.int32))
+
+
+def convert_booster(booster: Any) -> TreeEnsemble:
+    """Return trees that compute the raw score of a LightGBM `Booster` whose features have its default names."""
+
+    def read_tree(nodes: pd.DataFrame) -> _SourceTree:
+        labels = pd.Index(nodes.node_index)
+        return _SourceTree(
+            is_leaf=nodes.left_child.isna().to_numpy(),
+            features=pd.Index(booster.feature_name()).get_indexer(pd.Index(nodes.split_feature)),
+            thresholds=nodes.threshold.to_numpy(),
+            left_children=labels.get_indexer(pd.Index(nodes.left_child)),
+            right_children=labels.get_indexer(pd.Index(nodes.right_child)),
+            leaf_values=nodes["value"].to_numpy(),
+            row_counts=nodes["count"].to_numpy(),
+        )
+
+    return _flatten_trees(read_tree(nodes) for _, nodes in booster.trees_to_dataframe().groupby("tree_index"))
 
 
 def convert_boosted_trees(classifier: Any) -> TreeEnsemble:

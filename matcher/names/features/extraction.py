@@ -126,7 +126,9 @@ def _fill_features(
                 stop = middle + right_variant.token_count
                 align_equal_tokens(left, left_variant, right, right_variant, pair)
                 add_screening_features(pair, left_variant, middle, stop, is_link, features)
-                if is_screened_in(screen, buffers.features, row):
+                # Equal tokens and a query that may be an acronym have lower bounds, which need all features.
+                has_floor = features.max_unequal_count == 0 or (is_link and middle == 1)
+                if has_floor or is_screened_in(screen, buffers.features, row):
                     has_identical_tokens = align_remaining_tokens(left_variant, right_variant, pair, middle, stop)
                     form_relation = legal_form_relations[left_variant.legal_form, right_variant.legal_form]
                     compute_pair_features(
