@@ -35,13 +35,11 @@ def get_log_frequency(token):
 
 
 FAMILY = ["Wexmoor Drayvik Glass", "Wexmoor Drayvik Plastics Kolbrin", "Wexmoor Drayvik Plastics", "Wexmoor Kolbrin"]
-BRANDS = [start + end for start in ("Wex", "Dray", "Kol", "Fen", "Orl") for end in ("moor", "vik", "brin", "stead")]
 # For each feature: a list of invented names, and the expected value for the first two.
 FEATURE_CASES = {
     "exact_match": (["Wexmoor Plastics Ltd", "WEXMOOR PLASTICS LIMITED"], 1),
     "same_tokens": (["Wexmoor Plastics Ltd", "Wexmoor Plastics"], 1),
     "unshared_idf_fraction": (["Wexmoor Plastics", "Wexmoor Glass"], 0.438),
-    "unique_first_token": (["Wexmoor Plastics", "Wexmoor"], 1),
     "unique_extension": (["Wexmoor Plastics", "Wexmoor Plastics Recycling"], 1),
     "fund_differs": (["Wexmoor Growth Fund", "Wexmoor Income Fund"], 1),
     "respaced": (["Wexmoor Plastics", "Wex Moor Plastics"], 1),
@@ -75,7 +73,6 @@ FEATURE_CASES = {
     "cjk_character": (["青葉精密機械", "青葉精密化学"], 1),
     "function_word": (["Wexmoor Bank of Drayvik", "Wexmoor Bank Drayvik"], 1),
     "reordered": (["Wexmoor Drayvik Plastics", "Drayvik Wexmoor Plastics"], 1),
-    "reordered_across_of": (["University of Wexmoor", "Wexmoor University"], 1),
     "reordered_at_comma": (["Wexmoor, Bank of", "Bank of Wexmoor"], 1),
     "numbers_conflict": (["Wexmoor Fund II", "Wexmoor Fund III"], 1),
     "number_extra": (["Wexmoor Fund", "Wexmoor Fund II"], 1),
@@ -124,20 +121,17 @@ FEATURE_CASES = {
     "shared_idf_sum": (["Wexmoor Glass", "Wexmoor Plastics"], math.log(50_003 / 2)),
     "min_unshared_idf": (["Wexmoor Drayvik", "Wexmoor Kolbrin"], 10.5),
     "only_shorter_has_form": (["Wexmoor Ltd", "Wexmoor Glass"], 1),
-    "shorter_fills_field": (["Wexmoor Drayvik Kolbrin Bakery", "Wexmoor Drayvik Kolbrin Bakery Equipment"], 1),
     "min_head_extra_count": (["Wexmoor Glass", "Wexmoor Drayvik Plastics"], 1),
     "max_head_extra_count": (["Wexmoor", "Wexmoor Drayvik Plastics - Kolbrin"], 2),
     "has_separator": (["Wexmoor Plastics", "Wexmoor Plastics - Drayvik"], 1),
     "suffix_fraction": (["Wexmoor Glass", "Drayvik Glass"], 5 / 12),
     "typo_max_list_count": (["Wexmoor Plastics", "Wexmoar Plastics", "Wexmoor Glass"], 2),
     "typo_of_frequent_token": (["Wexmoor Enginearing", "Wexmoor Engineering"], 1),
-    "typo_list_count": (["Wexmoor Plastics", "Wexmoar Plastics"], 1),
     "ignored_count": (["Wexmoor Glass Wexmoor", "Wexmoor Glass"], 1),
     "extra_legal_form": (["GmbH Wexmoor", "Wexmoor"], 1),
     "extra_form_prefix": (["Wexmoor Li", "Wexmoor Glass"], 1),
     "cjk_fraction": (["青葉精密機械", "青葉精密化学"], 1),
     "typo_max_frequency": (["Wexmoor Mining", "Wexmoor Dining"], get_log_frequency("mining")),
-    "typo_min_frequency": (["Wexmoor Mining", "Wexmoor Dining"], get_log_frequency("dining")),
     "extra_max_frequency": (["Wexmoor Bank", "Wexmoor Bakery"], get_log_frequency("bank")),
     "extra_min_frequency": (["Wexmoor Bank", "Wexmoor Bakery"], get_log_frequency("bakery")),
     "shared_frequency": (["Bakery Bank Wexmoor", "Bakery Bank"], get_log_frequency("bakery")),
@@ -189,7 +183,6 @@ FEATURE_CASES = {
     "removed_place": (["Wexmoor Market - Dallas", "Wexmoor Market"], 1),
     "removed_site_word": (["Wexmoor Market Store 12", "Wexmoor Market"], 1),
     "removed_other_word": (["Wexmoor Market, 14 Drayvik Road", "Wexmoor Market"], 1),
-    "removed_affix": ([f"{prefix}{brand} Glass" for brand in BRANDS for prefix in ("", "Zqpay ")], 1),
 }
 LINK_FEATURES = ("is_link", "query_extra_idf", "reference_extra_idf", "query_length_excess")
 

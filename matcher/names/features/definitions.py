@@ -53,7 +53,6 @@ FEATURE_GROUPS = {
     "similar_names": FeatureGroup(
         "how many other names have the shared words",
         {
-            "unique_first_token": Feature("the first word is rare, and hardly any other name starts with it", sign=1),
             "unique_extension": Feature("no other name starts with all of the shorter one", sign=1),
             "shared_list_count": Feature("the names in the list with the rarest shared token", sign=-1),
             "equal_list_count": Feature("the names in the list with the rarest equal token", sign=-1),
@@ -94,10 +93,8 @@ FEATURE_GROUPS = {
             "typo_length_difference": Feature("the difference in length of the two spellings"),
             "typo_two_real_words": Feature("both spellings are real words", sign=-1),
             "typo_max_frequency": Feature("the background frequency of the more frequent spelling"),
-            "typo_min_frequency": Feature("the background frequency of the rarer spelling", sign=-1),
             "typo_max_list_count": Feature("the names in the list with the more frequent spelling"),
             "typo_of_frequent_token": Feature("misspellings of a much more frequent token", sign=1),
-            "typo_list_count": Feature("the names in the list with the rarer spelling", sign=-1),
             "translated": Feature("one word translates another", is_reason=True),
             "transliterated": Feature("the names are in two scripts", is_reason=True),
         },
@@ -112,7 +109,6 @@ FEATURE_GROUPS = {
             "acronym_length": Feature("the number of letters in the acronym"),
             "initial": Feature("one letter stands for a word", is_reason=True),
             "truncated": Feature("one name is cut off inside a word", is_reason=True),
-            "shorter_fills_field": Feature("the shorter name has the length of a usual field"),
         },
     ),
     "unshared_words": FeatureGroup(
@@ -199,7 +195,6 @@ FEATURE_GROUPS = {
         "word order",
         {
             "reordered": Feature("the words are in another order", sign=-1, is_reason=True),
-            "reordered_across_of": Feature("'X of Y' against 'Y X'", sign=-1),
             "reordered_at_comma": Feature("a comma explains the order", sign=1),
         },
     ),
@@ -223,7 +218,6 @@ FEATURE_GROUPS = {
             "removed_place": Feature("the removed text has a place"),
             "removed_site_word": Feature("the removed text has a word such as 'Store'"),
             "removed_other_word": Feature("the removed text has another word"),
-            "removed_affix": Feature("the removed text is an affix that was learned from the list"),
         },
     ),
     "regions": FeatureGroup(

@@ -85,8 +85,8 @@ def add_frequency_features(pair: Struct, middle: int, stop: int, query_count: in
     `query_count` is 1 if the list does not contain the left name, and is added to the counts of its tokens.
     """
     tokens = pair.tokens
-    shared_count = typo_count = unmatched_count = MAX_LIST_COUNT
-    shared_frequency = typo_frequency = unmatched_frequency = _MAX_LOG_FREQUENCY
+    shared_count = unmatched_count = MAX_LIST_COUNT
+    shared_frequency = unmatched_frequency = _MAX_LOG_FREQUENCY
     unmatched_percent = 100
     left_unmatched_count = right_unmatched_count = cjk_count = 0
     for index in range(stop):
@@ -99,10 +99,8 @@ def add_frequency_features(pair: Struct, middle: int, stop: int, query_count: in
                 shared_count = min(shared_count, count)
                 shared_frequency = min(shared_frequency, frequency)
         elif token.match == TYPO:
-            typo_count = min(typo_count, count)
             features.typo_max_list_count = max(features.typo_max_list_count, count)
             features.typo_of_frequent_token += token.flags & IS_TYPO != 0
-            typo_frequency = min(typo_frequency, frequency)
             features.typo_max_frequency = max(features.typo_max_frequency, frequency)
         elif token.match == IGNORED:
             features.ignored_count += 1
@@ -121,8 +119,6 @@ def add_frequency_features(pair: Struct, middle: int, stop: int, query_count: in
                 features.extra_max_list_count = max(features.extra_max_list_count, count)
     features.shared_list_count = shared_count
     features.shared_frequency = shared_frequency
-    features.typo_list_count = typo_count if typo_count < MAX_LIST_COUNT else 0
-    features.typo_min_frequency = typo_frequency if typo_frequency < _MAX_LOG_FREQUENCY else 0
     if unmatched_frequency < _MAX_LOG_FREQUENCY:
         features.extra_min_list_count = unmatched_count
         features.extra_list_percent = unmatched_percent

@@ -7,12 +7,10 @@ from matcher.names.features.pair_buffer import EQUAL
 from matcher.names.features.role_features import add_role_features
 from matcher.names.features.string_features import add_remainder_features
 from matcher.names.features.token_features import (
-    REAL_WORD_LOG_FREQUENCY,
     add_matched_token_features,
     add_unmatched_token_features,
 )
 from matcher.names.normalization.flags import (
-    REMOVED_AFFIX,
     REMOVED_LOCATION,
     REMOVED_NUMBER,
     REMOVED_OTHER_WORD,
@@ -21,7 +19,6 @@ from matcher.names.normalization.flags import (
     VARIANT_ALIAS,
     VARIANT_AMBIGUOUS_LEGAL_FORM,
     VARIANT_CARDINAL_WORD,
-    VARIANT_FILLS_FIELD,
     VARIANT_FORMER_NAME,
     VARIANT_HAS_COMMA,
     VARIANT_LOST_CHARACTERS,
@@ -44,7 +41,6 @@ from matcher.runtime.jit import kernel_helper
 _ANY_ALIAS = VARIANT_ALIAS | VARIANT_FORMER_NAME | VARIANT_ACRONYM
 _INEXACT_VARIANT = _ANY_ALIAS | VARIANT_TRANSLITERATED | VARIANT_AMBIGUOUS_LEGAL_FORM | VARIANT_MISPLACED_LEGAL_FORM
 _NUMERAL_KINDS = VARIANT_ORDINAL | VARIANT_CARDINAL_WORD
-_MAX_UNIQUE_FIRST_TOKEN_COUNT = 3
 _EPSILON = 1e-9
 
 
@@ -81,7 +77,6 @@ def _add_variant_features(left: Struct, right: Struct, form_relation: int, featu
         features.removed_place = kinds & REMOVED_LOCATION != 0
         features.removed_site_word = kinds & REMOVED_SITE_WORD != 0
         features.removed_other_word = kinds & REMOVED_OTHER_WORD != 0
-        features.removed_affix = kinds & REMOVED_AFFIX != 0
 
 
 @kernel_helper
@@ -113,15 +108,9 @@ def _add_extra_word_features(
     for index in range(left.token_count):
         if pair.tokens[index].match == EQUAL and pair.tokens[index].flags & IS_FUND:
             features.fund_differs = 1
-    prefix_count = features.common_prefix_count
     has_qualifier = features.affiliate_token + features.location_token > 0
     if not has_qualifier and not features.fund_differs and not features.substituted_tokens:
-        features.unique_first_token = (
-            prefix_length > 0
-            and left.prefix_counts[0] <= prefix_count <= _MAX_UNIQUE_FIRST_TOKEN_COUNT
-            and pair.tokens[0].log_background_frequency < REAL_WORD_LOG_FREQUENCY
-        )
-        features.unique_extension = is_prefix and prefix_count <= 2  # only these two names
+        features.unique_extension = is_prefix and features.common_prefix_count <= 2  # only these two names
 
 
 @kernel_helper
@@ -179,7 +168,6 @@ def compute_pair_features(
     features.min_unshared_idf = min(left_totals.idf, right_totals.idf)
     shorter, longer = (left, right) if 2 * pair.tokens[middle - 1].stop < pair.tokens[stop - 1].stop else (right, left)
     features.only_shorter_has_form = shorter.legal_form != 0 and longer.legal_form == 0
-    features.shorter_fills_field = shorter.flags & VARIANT_FILLS_FIELD != 0
     features.min_head_extra_count = min(left_totals.head_count, right_totals.head_count)
     features.max_head_extra_count = max(left_totals.head_count, right_totals.head_count)
     features.has_separator = left.head_token_count + right.head_token_count > 0
@@ -193,6 +181,5 @@ def compute_pair_features(
         features.reference_extra_idf = right_totals.idf
     if features.reordered:
         features.reordered_at_comma = flags & VARIANT_HAS_COMMA != 0
-        features.reordered_across_of = features.function_word and not features.reordered_at_comma
     if has_extra_words:
         _add_extra_word_features(pair, left, right, form_relation, prefix_length, features)
