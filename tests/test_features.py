@@ -174,6 +174,7 @@ FEATURE_CASES = {
     "shared_personal_names": (["Margaret Kowalski Plumbing", "Margaret Kowalski Catering"], 2),
     "inexact_identifying": (["Wexmoor Plumbing", "Wexmoar Plumbng"], 1),
     "inexact_proper_nouns": (["Johnson Plumbing", "Johnston Plumbing"], 2),
+    "inexact_first_token": (["Wexmoor Drayvik", "Wexmoar Drayvik"], 1),
     "inexact_place": (["Bochum Plumbing", "Bochom Plumbing"], 1),
     "shortened_identifying": (["Wexmoor Plumbing", "Wexmoorland Plumbing"], 1),
     "typo_common_words": (["Wexmoor Mining", "Wexmoor Dining"], 2),

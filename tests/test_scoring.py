@@ -11,7 +11,7 @@ from matcher.options import Settings
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.parallel import Workers
 from matcher.runtime.resources import RULES_DIRECTORY
-from matcher.scoring.list_prior import build_dedupe_model
+from matcher.scoring.list_prior import build_dedupe_model, build_link_model
 from matcher.scoring.model import (
     MODEL_FILE,
     PairModel,
@@ -23,6 +23,7 @@ from matcher.scoring.model import (
 )
 from matcher.scoring.name_scorer import NameScorer
 from retraining.datasets import read_labeled_pairs
+from retraining.examples import build_name_scorer
 
 ROOT = Path(__file__).parent.parent
 HELD_OUT_PAIRS = read_labeled_pairs(ROOT / "tests/data/held_out_pairs.txt")
@@ -86,9 +87,13 @@ def test_prior_offset_follows_clear_matches_and_rises_for_a_noisy_legal_form():
     def get_offsets(*band_counts):
         return build_dedupe_model(build_linear_model(), np.array(band_counts)).offsets
 
-    register, short_list, ledger = (get_offsets(counts)[0] for counts in ([9000, 700], [0, 0], [2000, 2500]))
-    assert register < -1.5 < short_list < 0.5 < ledger
-    without_form, register_form, ledger_form = get_offsets([4000, 300], [5000, 400], [400, 500])
+    # Clear non-matches, near-misses, doubtful matches and clear matches.
+    register, clean, noisy = [36000, 1900, 400, 50], [36000, 1400, 600, 700], [9000, 3700, 3700, 2000]
+    register_offset, clean_offset, short_offset, noisy_offset = (
+        get_offsets(counts)[0] for counts in (register, clean, [0, 0, 0, 0], noisy)
+    )
+    assert register_offset < -1.8 < clean_offset < -0.5 < short_offset < 0.5 < 1.5 < noisy_offset
+    without_form, register_form, ledger_form = get_offsets(register, register, [900, 370, 370, 200])
     assert without_form == register_form < 0 < ledger_form
 
 
@@ -130,3 +135,45 @@ def test_model_file_round_trips_and_rejects_another_version():
 @pytest.mark.parametrize("affiliate", ["Tamarind Fund II LP", "Tamarind Fund B LP", "Tamarind Master Fund LP"])
 def test_link_rejects_affiliate(affiliate):
     assert matcher.link(["Tamarind Fund LP"], [affiliate]).match_status[0] == "none"
+
+
+@pytest.mark.parametrize(
+    ("query", "reference_name", "expected"),
+    [
+        ("Ondry", "Ondry, Inc.", 2),
+        ("Ondry Saltgrass", "Saltgrass Ondry", 1.5),
+        ("OSP", "Ondry Saltgrass Pantry", -1.4),
+        ("Ondry Saltgrass Pantry", "OSP", -9),
+        ("First Ondry Bank", "Ondry First Bank", -9),
+        ("Ondry GmbH", "Ondry Inc", -9),
+    ],
+)
+def test_link_bounds_hold_even_if_the_gate_rejects_every_pair(query, reference_name, expected):
+    reference = fit_transform_names(to_string_array([reference_name]), Settings(), Workers())
+    queries = reference.encoder.transform(to_string_array([query]), Workers())
+    model = build_link_model(build_linear_model()._replace(gate=build_constant_tree(-9)))
+    log_odds = build_name_scorer(queries, reference, model).compute_log_odds(np.zeros(1, int), np.zeros(1, int))
+    assert log_odds[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("Friends of Ondry Hospital", ["other body", "linking word", "distinctive", "type"]),
+        ("Kowalski Plumbing Bochum Ondry", ["surname", "activity", "place", "distinctive"]),
+        ("Uniwersytet Ondry", ["type", "distinctive"]),
+    ],
+)
+def test_explain_shows_each_token_role(name, expected):
+    assert matcher.explain(name, name).tokens.query("side == 'left'").role.tolist() == expected
+
+
+def test_word_that_many_names_of_the_list_share_is_not_distinctive():
+    names = [f"Zqorvu {first}{last}" for first in ("Ond", "Salt", "Wex", "Dray", "Kol") for last in "aeiou"]
+    roles = [matcher.explain(*names[:2], among=among).tokens.role[0] for among in (None, names)]
+    assert roles == ["distinctive", "activity"]
+
+
+@pytest.mark.parametrize(("left", "right"), [("Ondry Market #12", "Ondry Market #31"), ("1st Ondry", "One Ondry")])
+def test_names_that_differ_only_in_removed_or_replaced_text_are_not_certain(left, right):
+    assert matcher.explain(left, right).match_score < 1

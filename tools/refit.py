@@ -29,7 +29,7 @@ from matcher.options import DEDUPE_THRESHOLD, Settings
 from matcher.runtime.arrays import find_connected_components, pack_pairs
 from matcher.runtime.parallel import Workers, count_usable_cores
 from matcher.scoring.field_weights import LOCATION_WEIGHTS_FILE
-from matcher.scoring.list_prior import MIN_OFFSET
+from matcher.scoring.list_prior import NOISE_OFFSET_RANGE
 from matcher.scoring.model import MODEL_FILE, PairModel, format_model, load_builtin_model
 from matcher.scoring.scale import to_probability
 from retraining.datasets import (
@@ -75,8 +75,8 @@ IMPORTANCE_BY_CATEGORY = {
     "ledger_absent": 0.25,
     "link": 0.5,
     "register": 0.5,
-    "knowledge": 0.2,
-    "knowledge_link": 0.15,
+    "knowledge": 0.35,
+    "knowledge_link": 0.2,
     "short_forms": 0.15,
 }
 DEFAULT_IMPORTANCE = 0.4
@@ -91,9 +91,9 @@ class InventedSet(NamedTuple):
 INVENTED_SETS = {
     "alone": InventedSet(4, 0),
     "misspellings": InventedSet(0.4, 0),
-    "matches": InventedSet(0.8, MIN_OFFSET),  # must merge even in a register
+    "matches": InventedSet(1, NOISE_OFFSET_RANGE[0] - 0.3),  # must merge even in a clean list
     "non-matches": InventedSet(1, 1),  # must stay apart in a usual ledger
-    "link": InventedSet(2, LINK_OFFSET),
+    "link": InventedSet(1.6, LINK_OFFSET),
 }
 ISOLATED_COPY_COUNT = 4
 TEMPLATE_COPY_COUNT = 2  # in one list; more would make the templates' own words frequent

@@ -24,9 +24,10 @@ _SMOOTHING_COUNTS = np.array([900.0, 60.0, 30.0, 20.0])  # for each band; they g
 _LEGAL_FORM_SMOOTHING_COUNT = 2000  # a legal form with fewer pairs mostly takes the list's offset
 # Intercept and slope, fitted to the best offsets of held-out ledgers, of samples of them, and of registers.
 _NOISE_LINE = (6.3, 1.85)
-_REGISTER_LINE = (4.0, 1.5)  # it binds below one clear match in four near-misses, which no measured ledger needs
-MIN_OFFSET = -2.0
-_MAX_OFFSET = 1.9
+_REGISTER_LINE = (5.4, 2.3)
+# The range of each line. Lower offsets would split plain variants, and higher ones merge sister companies.
+NOISE_OFFSET_RANGE = (-1.4, 1.9)
+_MIN_REGISTER_OFFSET = -2.2
 
 # Lower bounds on the log-odds in `link`. The trees read counts from the reference, so without a bound, unrelated
 # reference rows could remove a match whose words are the same.
@@ -121,12 +122,11 @@ def build_dedupe_model(pair_model: PairModel, band_counts: Int64Array | None = N
     smoothed = band_counts + _LEGAL_FORM_SMOOTHING_COUNT * totals / totals.sum()
     smoothed[0] = totals  # pairs without a legal form
     non_matches, near_misses, doubtful_matches, clear_matches = smoothed.T
-    offsets = np.minimum(
-        _NOISE_LINE[0] + _NOISE_LINE[1] * np.log(doubtful_matches / non_matches),
-        _REGISTER_LINE[0] + _REGISTER_LINE[1] * np.log(clear_matches / near_misses),
-    )
+    noise_offsets = _NOISE_LINE[0] + _NOISE_LINE[1] * np.log(doubtful_matches / non_matches)
+    register_offsets = _REGISTER_LINE[0] + _REGISTER_LINE[1] * np.log(clear_matches / near_misses)
+    offsets = np.minimum(noise_offsets.clip(*NOISE_OFFSET_RANGE), register_offsets.clip(min=_MIN_REGISTER_OFFSET))
     # Rounded, so that the last bit of a logarithm cannot differ between machines.
-    offsets = np.clip(np.maximum(offsets, offsets[0]), MIN_OFFSET, _MAX_OFFSET).round(2)
+    offsets = np.maximum(offsets, offsets[0]).round(2)
     return ListModel(pair_model, False, offsets)
 
 

@@ -22,14 +22,14 @@ from retraining.examples import Examples, concatenate_examples
 from retraining.tree_conversion import convert_booster, convert_decision_tree
 
 # Chosen by the F1 of held-out ledgers. Scoring time grows with the number of splits.
-_BOOSTING = {"num_iterations": 260, "learning_rate": 0.1}
+_BOOSTING = {"num_iterations": 280, "learning_rate": 0.1}
 _PILOT_BOOSTING = {"num_iterations": 40, "learning_rate": 0.3}
 _TREE_PARAMETERS = {
     "objective": "cross_entropy",
     "num_leaves": 32,
     "max_depth": 8,
     "min_data_in_leaf": 20,
-    "lambda_l2": 10,
+    "lambda_l2": 15,
     "feature_fraction": 0.25,
     "max_bin": 63,
     "use_missing": False,

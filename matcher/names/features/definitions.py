@@ -185,6 +185,7 @@ FEATURE_GROUPS = {
             "shared_places": Feature("the number of shared places"),
             "shared_personal_names": Feature("the number of shared given names and surnames"),
             "inexact_identifying": Feature("the identifying words that match inexactly"),
+            "inexact_first_token": Feature("the first word is identifying, and matches inexactly"),
             "inexact_proper_nouns": Feature("of two spellings, how many are a known place or personal name", sign=-1),
             "inexact_place": Feature("a place matches inexactly"),
             "shortened_identifying": Feature("an identifying word is the start or the skeleton of another"),
@@ -212,8 +213,8 @@ FEATURE_GROUPS = {
     "removed_text": FeatureGroup(
         "text that normalization removed",
         {
-            "removed_conflict": Feature("the names lost different sites, numbers or affixes", is_reason=True),
-            "removed_extra": Feature("one name lost a site, a number or an affix", is_reason=True),
+            "removed_conflict": Feature("the names lost different sites, numbers or affixes", sign=-1, is_reason=True),
+            "removed_extra": Feature("one name lost a site, a number or an affix", sign=-1, is_reason=True),
             "removed_number": Feature("the removed text has a number"),
             "removed_place": Feature("the removed text has a place"),
             "removed_site_word": Feature("the removed text has a word such as 'Store'"),

@@ -86,6 +86,7 @@ def _add_matched_role_features(pair: Struct, middle: int, features: Struct) -> N
         listed_count = (left.part != DISTINCTIVE_PART) + (right.part != DISTINCTIVE_PART)
         if is_identifying:
             features.inexact_identifying += 1
+            features.inexact_first_token += index == 0 or left.partner == middle
             features.inexact_proper_nouns = max(features.inexact_proper_nouns, listed_count)
             features.inexact_place += parts & 1 << PLACE_PART != 0
             features.shortened_identifying += left.match == ABBREVIATION
