@@ -80,7 +80,7 @@ IMPORTANCE_BY_CATEGORY = {
     "short_forms": 0.15,
 }
 DEFAULT_IMPORTANCE = 0.4
-REGISTER_EXAMPLE_WEIGHT = 0.3
+REGISTER_EXAMPLE_WEIGHT = 0.45
 
 
 class InventedSet(NamedTuple):

@@ -16,6 +16,7 @@ import pyarrow.csv
 from matcher.runtime.arrays import Int64Array, UInt8Array, take_or_default
 from matcher.runtime.hashing import HashTable, build_hash_table, hash_strings, lookup_keys
 from matcher.runtime.resources import RULES_DIRECTORY
+from matcher.runtime.table_cache import cache_on_disk
 
 WORD_ROLES_FILE = "word_roles.csv.gz"
 
@@ -41,6 +42,7 @@ class WordRoles(NamedTuple):
 
 
 @functools.cache
+@cache_on_disk(WORD_ROLES_FILE)
 def load_word_roles() -> WordRoles:
     """Load the lexicon in `rules/word_roles.csv.gz`."""
     column_types = {"word": pa.large_string(), "roles": pa.uint8(), "translation": pa.large_string()}

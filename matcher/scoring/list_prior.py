@@ -24,7 +24,7 @@ _SMOOTHING_COUNTS = np.array([900.0, 60.0, 30.0, 20.0])  # for each band; they g
 _LEGAL_FORM_SMOOTHING_COUNT = 2000  # a legal form with fewer pairs mostly takes the list's offset
 # Intercept and slope, fitted to the best offsets of held-out ledgers, of samples of them, and of registers.
 _NOISE_LINE = (6.3, 1.85)
-_REGISTER_LINE = (5.4, 2.3)
+_REGISTER_LINE = (4.7, 2.3)
 # The range of each line. Lower offsets would split plain variants, and higher ones merge sister companies.
 NOISE_OFFSET_RANGE = (-1.4, 1.9)
 _MIN_REGISTER_OFFSET = -2.2

@@ -25,7 +25,13 @@ from matcher.runtime.hashing import HashTable, build_hash_table, find_key, hash_
 from matcher.runtime.jit import kernel
 from matcher.runtime.resources import RULES_DIRECTORY
 
-_BLOCK_ROWS = 256
+MODEL_FILE = "pair_model.json"
+GATE_LOG_ODDS = -4.0  # a pair that the gate scores lower keeps that score, without trees or corrections
+# A pair that the first trees score this low skips the others, which would seldom raise it above -2.
+_EARLY_TREE_COUNT = 50
+_EARLY_EXIT_LOG_ODDS = -2.8
+_FORMAT_VERSION = 1
+_BLOCK_ROWS = 256  # the columns of one block fit in the CPU cache
 _COLUMN_PADDING = 16  # with a power of two as their stride, the columns would evict each other from the CPU cache
 
 
@@ -43,6 +49,14 @@ class TreeEnsemble(NamedTuple):
         columns = np.empty((features.shape[1], _BLOCK_ROWS + _COLUMN_PADDING), np.float32)
         _sum_leaf_values(self, features, rows, split_features, columns, np.empty(_BLOCK_ROWS, np.int32), sums)
         return sums
+
+    def split(self, tree_count: int) -> tuple["TreeEnsemble", "TreeEnsemble"]:
+        """Return the first `tree_count` trees, and the rest."""
+        node_count = self.roots[tree_count] if tree_count < len(self.roots) else len(self.nodes)
+        return (
+            TreeEnsemble(self.nodes[:node_count], self.roots[:tree_count], self.depths[:tree_count]),
+            TreeEnsemble(self.nodes, self.roots[tree_count:], self.depths[tree_count:]),
+        )
 
     def compute_contributions(self, features: Float32Array) -> tuple[float, Float64Array]:
         """Split each row's output into a baseline and a term per feature.
@@ -97,11 +111,6 @@ def _sum_leaf_values(
                         indices[offset] = max(indices[offset], np.int32(child * is_at_node))
             for offset in range(row_count):
                 sums[start + offset] += nodes[indices[offset]].value
-
-
-MODEL_FILE = "pair_model.json"
-_FORMAT_VERSION = 1
-GATE_LOG_ODDS = -4.0  # a pair that the gate scores lower keeps that score, without trees or corrections
 
 
 class LinearCorrection(NamedTuple):
@@ -180,7 +189,10 @@ class PairModel(NamedTuple):
         """Return the log-odds of each row. A row's result does not depend on the other rows."""
         log_odds = self.gate.predict(features, np.arange(len(features)))
         rows = np.flatnonzero(log_odds >= GATE_LOG_ODDS)
-        log_odds[rows] = self.trees.predict(features, rows)
+        early_trees, later_trees = self.trees.split(_EARLY_TREE_COUNT)
+        log_odds[rows] = early_trees.predict(features, rows)
+        open_rows = rows[log_odds[rows] >= _EARLY_EXIT_LOG_ODDS]
+        log_odds[open_rows] += later_trees.predict(features, open_rows)
         for term in self.corrections:
             log_odds[rows] += term.intercept
             _add_correction(
@@ -191,9 +203,14 @@ class PairModel(NamedTuple):
     def compute_contributions(self, features: Float32Array, unmatched_tokens: Int64Array) -> Contributions:
         """Return terms that sum to the result of `predict_log_odds`."""
         terms = Contributions(np.zeros(len(features)), np.zeros(features.shape), np.zeros(unmatched_tokens.shape))
-        is_rejected = self.gate.predict(features, np.arange(len(features))) < GATE_LOG_ODDS
-        for trees, rows in ((self.gate, is_rejected), (self.trees, ~is_rejected)):
-            terms.baseline[rows], terms.features[rows] = trees.compute_contributions(features[rows])
+        all_rows = np.arange(len(features))
+        early_trees, later_trees = self.trees.split(_EARLY_TREE_COUNT)
+        is_rejected = self.gate.predict(features, all_rows) < GATE_LOG_ODDS
+        is_open = ~is_rejected & (early_trees.predict(features, all_rows) >= _EARLY_EXIT_LOG_ODDS)
+        for trees, rows in ((self.gate, is_rejected), (early_trees, ~is_rejected), (later_trees, is_open)):
+            baseline, contributions = trees.compute_contributions(features[rows])
+            terms.baseline[rows] += baseline
+            terms.features[rows] += contributions
         rows = ~is_rejected
         for term in self.corrections:
             terms.baseline[rows] += term.intercept

@@ -22,7 +22,7 @@ from retraining.examples import Examples, concatenate_examples
 from retraining.tree_conversion import convert_booster, convert_decision_tree
 
 # Chosen by the F1 of held-out ledgers. Scoring time grows with the number of splits.
-_BOOSTING = {"num_iterations": 280, "learning_rate": 0.1}
+_BOOSTING = {"num_iterations": 230, "learning_rate": 0.12}
 _PILOT_BOOSTING = {"num_iterations": 40, "learning_rate": 0.3}
 _TREE_PARAMETERS = {
     "objective": "cross_entropy",
@@ -46,9 +46,9 @@ _OFFSET_BOUNDS = (-2.0, 2.0)  # about the range of the offsets in a run
 LINK_OFFSET = 0.5  # about the mean offset of the link datasets in which a quarter of the entities are absent
 
 _GATE_SAMPLE_SIZE = 5000  # per dataset
-_GATE_PARAMETERS = {"max_depth": 12, "max_leaf_nodes": 300, "min_samples_leaf": 200, "random_state": 0}
+_GATE_PARAMETERS = {"max_depth": 12, "max_leaf_nodes": 400, "min_samples_leaf": 120, "random_state": 0}
 _MAX_REJECTED_LOG_ODDS = -2.0  # the gate rejects a leaf if nearly all its rows score less
-_REJECTED_PERCENTILE = 99.5
+_REJECTED_PERCENTILE = 98.5
 
 _MIN_FIRST_TOKEN_COUNT = 6  # a token that occurs with fewer brands would memorize those companies
 _TOKEN_L2_PENALTY = 4.0

@@ -45,7 +45,7 @@ from matcher.runtime.arrays import Struct, UInt8Array
 from matcher.runtime.jit import kernel_helper
 
 _COMMON_WORD_LOG_FREQUENCY = 6  # only a word this common can be abbreviated to two letters
-_MIN_LEGAL_FORM_PREFIX_LENGTH = 4
+_MIN_LEGAL_FORM_PREFIX_LENGTH = 4  # a shorter last token is as likely a word of its own
 _NON_ASCII_BIT = 0x80
 _ASCII_MASK = 0x7F
 _CONTINUATION_BITS = 6  # of a code point, in each UTF-8 byte after the first

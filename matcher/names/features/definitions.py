@@ -66,7 +66,7 @@ FEATURE_GROUPS = {
         "how similar the names are, letter by letter",
         {
             "string_similarity": Feature("the indel similarity of the names without spaces", sign=1),
-            "missing_bytes": Feature("the bytes of the shorter name that the longer one lacks", sign=-1),
+            "missing_bytes": Feature("the letters of the shorter name that the longer one lacks", sign=-1),
             "prefix_fraction": Feature("the common prefix, as a fraction of the shorter name", sign=1),
             "suffix_fraction": Feature("the common suffix, as a fraction of the shorter name", sign=1),
             "length_difference": Feature("the difference in length"),
@@ -121,9 +121,9 @@ FEATURE_GROUPS = {
             "cjk_character": Feature(
                 "a Chinese, Japanese or Korean character is unshared or moved", sign=-1, is_reason=True
             ),
-            "generic_swapped": Feature("a word that says little stands for another word", sign=-1, is_reason=True),
+            "generic_swapped": Feature("a generic word replaces another word", sign=-1, is_reason=True),
             "extra_tokens": Feature("one name has words that the other lacks", sign=-1, is_reason=True),
-            "generic_extra": Feature("one name adds a word that says little", is_reason=True),
+            "generic_extra": Feature("one name adds a generic word", is_reason=True),
             "function_word": Feature("a word such as 'of' is unshared", is_reason=True),
             "unshared_idf_fraction": Feature("the share of the words' weight that is not shared", sign=-1),
             "min_unshared_idf": Feature("the smaller of the two names' unmatched IDF sums", sign=-1),

@@ -22,6 +22,7 @@ SCREENING_FEATURES = (
     *("prefix_fraction", "suffix_fraction", "string_similarity", "missing_bytes"),
 )
 MAX_LIST_COUNT = 1000  # larger counts say more about the size of the list than about the token
+_MAX_LOG_FREQUENCY = 20  # above that of any token in the background corpus
 # A row moves to node `left_child + (row[feature] > threshold)`. A leaf is its own left child with an infinite
 # threshold, so that a fixed number of steps needs no branch. `value` is the mean output of the training rows there.
 NODE_DTYPE = np.dtype([("feature", "u4"), ("threshold", "f4"), ("left_child", "u4"), ("value", "f4")])
@@ -73,9 +74,6 @@ def add_screening_features(pair: Struct, left: Struct, middle: int, stop: int, i
     if tokens[0].hash == tokens[middle].hash:
         features.first_token_count = left.prefix_counts[0] + query_count
     add_string_features(pair, middle, stop, features)
-
-
-_MAX_LOG_FREQUENCY = 20
 
 
 @kernel_helper

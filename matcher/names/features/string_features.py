@@ -5,10 +5,12 @@ from matcher.runtime.arrays import Struct
 from matcher.runtime.jit import kernel_helper
 
 DISTANCE_OVER_LIMIT = 9
+# A shorter token has too many real words within that many edits.
 _MIN_LENGTH_ONE_EDIT = 4
 _MIN_LENGTH_TWO_EDITS = 8
 _MIN_LENGTH_THREE_EDITS = 13
-_MIN_SINGULAR_LENGTH = 3
+_MIN_SINGULAR_LENGTH = 3  # "ABS" is not the plural of "AB"
+_MAX_PATTERN_BYTES = 62  # the bits of one positive int64, with one left for the carry
 _BIT_INDEX_MASK = 63  # maps a byte to one bit of an int64
 _LOWERCASE_E = ord("e")
 _LOWERCASE_I = ord("i")
@@ -115,9 +117,6 @@ def compute_edit_distance(pair: Struct, left: int, left_stop: int, right: int, r
     is_doubling = row_count + column_count == 1 and prefix_length > 0 and pair.text[inserted] == pair.text[inserted - 1]
     is_transposition = row_count == 2 and column_count == 2 and distance == 1
     return distance if distance <= max_distance else DISTANCE_OVER_LIMIT, is_doubling or is_transposition
-
-
-_MAX_PATTERN_BYTES = 62  # the bits of one positive int64, with one left for the carry
 
 
 @kernel_helper

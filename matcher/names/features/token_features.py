@@ -34,14 +34,15 @@ from matcher.runtime.jit import kernel_helper
 
 REAL_WORD_LOG_FREQUENCY = 5.0  # a token this frequent in the background corpus is a word in its own right
 NON_WORD_FLAGS = IS_NUMBER | IS_LETTER | IS_CJK_CHARACTER
-_MAX_NON_WORD_IDF = 4.0
+_MAX_NON_WORD_IDF = 4.0  # a rare number or character identifies less than a rare word
+# These scale the typo and abbreviation features. Frequencies are log2 of a count in the background corpus.
 _COMMON_EXPANSION_LOG_FREQUENCY = 7.0
 _OBVIOUS_TYPO_LOG_FREQUENCY_GAP = 8
 _UNKNOWN_WORD_LOG_FREQUENCY = 2
 _MIN_BRAND_UNCERTAINTY = 0.6
 _MAX_REAL_WORD_SCORE = 1.5  # cap on the features that say how much a token resembles a real word
 _LATER_ABBREVIATION_FACTOR = 0.3  # relative to an abbreviated first token
-# Token lengths, in bytes.
+# Token lengths, in letters.
 _MAX_SHORT_LENGTH = 3
 _MAX_AMBIGUOUS_LENGTH = 5
 _LONG_LENGTH = 8

@@ -13,6 +13,7 @@ from matcher.runtime.arrays import Int32Array, Int64Array, IntArray, compute_off
 from matcher.runtime.hashing import HashTable, build_hash_table, hash_strings, lookup_keys
 from matcher.runtime.parallel import Workers
 from matcher.runtime.resources import RULES_DIRECTORY
+from matcher.runtime.table_cache import cache_on_disk
 
 # Tokens are UTF-8. One whose first byte is below this is a number.
 LOWERCASE_A = ord("a")
@@ -69,6 +70,7 @@ class Priors(NamedTuple):
 
 
 @functools.cache
+@cache_on_disk(PRIORS_FILE)
 def load_priors(use_builtin: bool) -> Priors:
     """Load the built-in background corpus, or an empty one if `use_builtin` is false."""
     if not use_builtin:
