@@ -178,20 +178,22 @@ class PairModel(NamedTuple):
         trees: The boosted trees.
         corrections: Added to the trees' output: the built-in token weights, then any that adapt it to a user's data.
         link_offset: Added to the log-odds in `link`, where a query's candidates compete.
+        margin: Lowers the limits of the gate and of the early exit, for a list whose offset raises every score.
     """
 
     gate: TreeEnsemble
     trees: TreeEnsemble
     corrections: tuple[LinearCorrection, ...]
     link_offset: float
+    margin: float = 0.0
 
     def predict_log_odds(self, features: Float32Array, unmatched_tokens: Int64Array) -> Float64Array:
         """Return the log-odds of each row. A row's result does not depend on the other rows."""
         log_odds = self.gate.predict(features, np.arange(len(features)))
-        rows = np.flatnonzero(log_odds >= GATE_LOG_ODDS)
+        rows = np.flatnonzero(log_odds >= GATE_LOG_ODDS - self.margin)
         early_trees, later_trees = self.trees.split(_EARLY_TREE_COUNT)
         log_odds[rows] = early_trees.predict(features, rows)
-        open_rows = rows[log_odds[rows] >= _EARLY_EXIT_LOG_ODDS]
+        open_rows = rows[log_odds[rows] >= _EARLY_EXIT_LOG_ODDS - self.margin]
         log_odds[open_rows] += later_trees.predict(features, open_rows)
         for term in self.corrections:
             log_odds[rows] += term.intercept
@@ -205,8 +207,8 @@ class PairModel(NamedTuple):
         terms = Contributions(np.zeros(len(features)), np.zeros(features.shape), np.zeros(unmatched_tokens.shape))
         all_rows = np.arange(len(features))
         early_trees, later_trees = self.trees.split(_EARLY_TREE_COUNT)
-        is_rejected = self.gate.predict(features, all_rows) < GATE_LOG_ODDS
-        is_open = ~is_rejected & (early_trees.predict(features, all_rows) >= _EARLY_EXIT_LOG_ODDS)
+        is_rejected = self.gate.predict(features, all_rows) < GATE_LOG_ODDS - self.margin
+        is_open = ~is_rejected & (early_trees.predict(features, all_rows) >= _EARLY_EXIT_LOG_ODDS - self.margin)
         for trees, rows in ((self.gate, is_rejected), (early_trees, ~is_rejected), (later_trees, is_open)):
             baseline, contributions = trees.compute_contributions(features[rows])
             terms.baseline[rows] += baseline

@@ -89,7 +89,7 @@ class NameScorer(NamedTuple):
 
         A pair that the model's gate rejects is not checked for vetoes, so `score_with_features` may score it lower.
         """
-        screen = Screen(self.model.pair_model.gate.nodes, GATE_LOG_ODDS)
+        screen = Screen(self.model.pair_model.gate.nodes, GATE_LOG_ODDS - self.model.pair_model.margin)
         log_odds = np.empty(len(left_names), np.float32)
         for _ in self._score_chunks(left_names, right_names, screen, log_odds):
             pass
