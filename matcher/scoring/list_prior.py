@@ -29,6 +29,7 @@ _REGISTER_LINE = (4.7, 2.3)
 NOISE_OFFSET_RANGE = (-1.4, 1.9)
 _MIN_REGISTER_OFFSET = -2.2
 
+_MARGIN_PER_OFFSET = 2.0  # a noisy list also has more matches among the pairs that look dissimilar
 _LINK_MARGIN = 1.5  # a weak candidate is still shown, and still competes
 
 # Lower bounds on the log-odds in `link`. The trees read counts from the reference, so without a bound, unrelated
@@ -129,7 +130,7 @@ def build_dedupe_model(pair_model: PairModel, band_counts: Int64Array | None = N
     offsets = np.minimum(noise_offsets.clip(*NOISE_OFFSET_RANGE), register_offsets.clip(min=_MIN_REGISTER_OFFSET))
     # Rounded, so that the last bit of a logarithm cannot differ between machines.
     offsets = np.maximum(offsets, offsets[0]).round(2)
-    return ListModel(pair_model._replace(margin=max(float(offsets[0]), 0.0)), False, offsets)
+    return ListModel(pair_model._replace(margin=_MARGIN_PER_OFFSET * max(float(offsets[0]), 0.0)), False, offsets)
 
 
 def build_link_model(pair_model: PairModel) -> ListModel:
