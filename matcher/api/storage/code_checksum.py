@@ -38,7 +38,14 @@ _SOURCE_PATTERNS = (
     "scoring/record_pairs.py",
     "scoring/stages.py",
 )
-_QUERY_TIME_RULES = ("__init__.py", "groups.toml", "location_weights.json", "pair_model.json")
+_QUERY_TIME_RULES = (
+    "__init__.py",
+    "brands.csv.gz",
+    "group_model.json",
+    "groups.toml",
+    "location_weights.json",
+    "pair_model.json",
+)
 
 
 def list_determining_files() -> list[Path]:
