@@ -145,7 +145,8 @@ class SetupForm {
     const fields = groupBy(setup.fields.filter(this.isOffered), ({ isRare }) => isRare);
     const drawFields = (isRare) => createElement("div", "fields", ...fields.get(isRare).map((field) => this.drawField(field)));
     const details = createElement("details", "", createElement("summary", "", "More options"), drawFields(true));
-    details.open = this.isExpanded || Boolean(this.error) || setup.files.some(({ error }) => error);
+    const errors = [this, ...setup.files].map(({ error }) => error).join();
+    details.open = this.isExpanded || fields.get(true).some(({ label }) => errors.includes(`“${label}`));
     details.addEventListener("toggle", () => (this.isExpanded = details.open));
     return createElement(
       "div",
