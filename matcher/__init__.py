@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matcher.api.similarity import cosine_pairs
     from matcher.api.training.train import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "MatcherError",
     "Matches",
