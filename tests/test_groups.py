@@ -214,6 +214,23 @@ def test_a_group_has_the_usual_spelling_of_its_brand():
     assert list(get_groups(names)) == ["Zentrava"]
 
 
+@pytest.mark.parametrize(
+    ("names", "brand"),
+    [(["TESCO STORES 2041", "TESCO PETROL", "tesco mobile"], "Tesco"), (["KFC", "Kentucky Fried Chicken"], "KFC")],
+)
+def test_a_known_brand_is_a_group_even_in_a_short_list(names, brand):
+    assert get_groups(names) == {brand: set(names)}
+
+
+def test_a_family_business_stays_out_of_a_known_brand():
+    assert get_groups(["Ford Motor Company", "Ford Plumbing & Heating", "Ford & Sons Funeral Directors"]) == {}
+
+
+def test_no_priors_turns_the_known_brands_off():
+    names = ["Johnson & Johnson", "Janssen Pharmaceutica NV"]
+    assert get_groups(names) == {"Johnson & Johnson": set(names)} and get_groups(names, priors=False) == {}
+
+
 def test_only_a_member_has_a_score():
     scores = matcher.dedupe(["Zentrava LLP", "Zentrava Consulting", "Orlino Inc"], groups=True).group_score
     assert scores[:2].between(0.5, 1).all() and scores.isna().tolist() == [False, False, True]

@@ -11,6 +11,7 @@ import argparse
 import gzip
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import matcher
@@ -72,6 +73,17 @@ def main() -> None:
     for column in ("name", "group"):
         table[f"{column}_key"] = matcher.normalize(table[column].tolist(), priors=False).normalized.to_numpy()
     table = table[table.name_key.str.count(r"\S+").between(1, MAX_PREFIX_LENGTH) & (table.group_key != "")]
+    # "Ford Motor Company" is the group "Ford", since that brand starts it and a source gives both to one entity.
+    brands = table[table.kind == BRAND].sort_values("name").drop_duplicates("name_key").set_index("name_key").name
+    brand_of_group = {}
+    for keys in sorted(set(zip(table.name_key, table.group_key, strict=True))):
+        short, long = sorted(keys, key=len)
+        if long.startswith(f"{short} ") and short in brands:
+            brand_of_group[long] = short
+    table["group_key"] = [brand_of_group.get(key, key) for key in table.group_key]
+    table["group"] = table.group_key.map(brands).fillna(table.group)
+    entry_counts = pd.concat([table.group_key, table.name_key[table.name_key != table.group_key]]).value_counts()
+    table["fame"] = np.maximum(table.name_key.map(entry_counts), table.group_key.map(entry_counts))
     table = table.sort_values(["kind", "source", "name", "group"], ascending=[False, True, True, True])
     # A name keeps its strongest kind. It has no group if entries of that kind in its first source disagree.
     table = table[
@@ -81,7 +93,7 @@ def main() -> None:
     table = table.drop_duplicates("name_key").query(f"group != '' or kind != {ALIAS}")
     table["group"] = table.group.mask(table.name_key == table.group_key, "")
     text = table.sort_values(["group", "name"]).to_csv(
-        columns=["name", "group", "kind"], index=False, lineterminator="\n"
+        columns=["name", "group", "kind", "fame"], index=False, lineterminator="\n"
     )
     (RULES_DIRECTORY / BRANDS_FILE).write_bytes(gzip.compress(text.encode(), mtime=0))
 

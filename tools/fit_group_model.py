@@ -7,10 +7,12 @@ and the corpus names_1m.csv.gz. Run it from a checkout that is installed as edit
 
 Lists labeled by parent have few unrelated companies that start alike, so each is also used with unrelated names from
 the corpus added, thinned out, and cut down to what a short list would have. Lists of associations and institutions,
-whose legal entities are nearly all independent, give further negative examples.
+whose legal entities are nearly all independent, give further negative examples, and so do ledgers, of which
+group_labels.txt labels a sample. Generated lists teach how far the built-in brands can be trusted.
 """
 
 import argparse
+import gzip
 import json
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,16 +25,18 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import matcher
 from build_brands import COUNTRY_SUFFIX
+from matcher.names.word_roles import SURNAME, load_word_roles
 from matcher.options import DEDUPE_THRESHOLD
 from matcher.resolution.groups import inference
 from matcher.resolution.groups.affiliations import ClusterPairs, propose_affiliations
 from matcher.resolution.groups.governments import NO_BRAND, find_governments
-from matcher.resolution.groups.knowledge import load_background_counts, load_known_brands
-from matcher.resolution.groups.name_list import NameList, build_name_list
+from matcher.resolution.groups.knowledge import BRAND, BRANDS_FILE, load_background_counts, load_known_brands
+from matcher.resolution.groups.name_list import PRIOR_FAMILY_RATE, NameList, build_name_list
 from matcher.resolution.groups.prefix_tree import compute_branch_features, iterate_forks
 from matcher.resolution.groups.result import build_clusters
 from matcher.runtime.arrays import BoolArray, FloatArray, IntArray, to_string_array
 from matcher.runtime.hashing import hash_strings
+from matcher.runtime.parallel import Workers
 from matcher.runtime.resources import RULES_DIRECTORY
 from matcher.scoring.model import encode_trees
 from retraining.datasets import read_string_table
@@ -46,6 +50,7 @@ MAX_STRANGER_COUNT = 2000  # of each of the two kinds
 MIN_NAMESAKE_CONTINUATIONS = 15  # a corpus name that starts with a rarer word is probably a relative
 MIN_PLAUSIBLE_INFORMATION = 8.5
 LABELS_FILE = Path(__file__).with_name("group_labels.txt")
+BRAND_LIST_COUNT = 25
 LEDGER_WEIGHT = 0.3
 REVIEWED_WEIGHT = 20  # relative to LEDGER_WEIGHT: about one such fork in twenty is labeled
 NEGATIVE_SAMPLE_RATE = 0.7  # per unit of weight; sampling only saves time
@@ -55,6 +60,7 @@ INCREASING_FEATURES = {
     *("family_rate", "information", "first_information", "known_kind", "known_branch_agrees", "tail_overlap"),
     *("other_tail_overlap", "other_is_bare", "other_bare_count", "pair_score", "pair_source_coverage"),
     *("pair_start_similarity", "mention_information", "mention_share", "mention_source_coverage"),
+    *("known_fame", "other_known_agrees", "mention_known_fame", "alias_fame"),
     *("mention_known_kind", "alias_source_coverage", "alias_information", "acronym_source_coverage"),
 }
 DECREASING_FEATURES = {
@@ -83,6 +89,8 @@ def encode_list(source: str, variant: str, records: pd.DataFrame, weight: float)
     names = build_name_list(encoded, clusters.cluster_of_row)
     if variant == "thinned":  # so that the model also works with --no-priors, and for brands that it does not know
         names = replace(names, brands=load_known_brands(False))
+    if variant == "short":  # it stands for many short lists, each too short to show how common groups are in it
+        vars(names)["family_rate"] = PRIOR_FAMILY_RATE
     rows = pd.DataFrame({"name": encoded.normalized.name_indices, "label": pd.factorize(records.entity)[0]})
     labels = rows.value_counts().reset_index().drop_duplicates("name").set_index("name").label[names.name_indices]
     return TrainingList(
@@ -114,6 +122,54 @@ def shorten_list(records: pd.DataFrame, word_count: int, random: np.random.Gener
     return records[is_kept & (codes < word_count)]
 
 
+def is_surname(word: str) -> bool:
+    return bool(load_word_roles().lookup_roles(hash_strings(to_string_array([word])))[0] & SURNAME)
+
+
+def generate_brand_lists(corpus: pd.DataFrame, random: np.random.Generator) -> Iterator[pd.DataFrame]:
+    """Yield lists of a few names for each of some known brands, the famous ones more often, and of their namesakes.
+
+    A member is the brand, another known name of its group, or the brand with the end of another brand's name or a town.
+    """
+    known = read_string_table(RULES_DIRECTORY / BRANDS_FILE)
+    known = known[known.name.str.isascii()]
+    known["group"] = known.group.mask(known.group == "", known.name)
+    names_by_group = known.groupby("group").name.agg(list)
+    brands = known[(known.kind == str(BRAND)) & (known.name == known.group) & (known.name.str.count(" ") < 3)].name
+    parts = known.name.str.extract(r"^(?P<first>\S+) (?P<rest>.+)")
+    parts = parts[parts["first"].isin(brands)].assign(name=known.name)
+    first_hashes = hash_strings(to_string_array(parts["first"].str.lower().tolist()))
+    parts = parts[load_background_counts().lookup_column("continuations", first_hashes) < MIN_NAMESAKE_CONTINUATIONS]
+    extensions = parts.groupby("first").name.agg(list)
+    towns = gzip.decompress((RULES_DIRECTORY / "towns.txt.gz").read_bytes()).decode().splitlines()
+    endings = [parts.rest.to_numpy(object), np.array(towns, object)]
+    namesakes = corpus[corpus.continuations >= MIN_NAMESAKE_CONTINUATIONS].groupby("one").name.agg(list)
+    businesses = corpus[corpus.source == "h1b"]
+    trades = businesses.name[businesses.one.map(is_surname)].str.extract(r"^\w+ (.+)")[0].dropna().to_numpy(object)
+    fame = known.fame[brands.index].to_numpy(float)
+    fame_by_brand = dict(zip(brands, fame, strict=True))
+
+    def draw_member(brand: str) -> str:
+        kind = random.random()
+        if kind < 0.45:
+            return str(random.choice(names_by_group[brand] + extensions.get(brand, []))) if kind > 0.15 else brand
+        return f"{brand} {random.choice(endings[kind > 0.85])}"
+
+    for _ in range(BRAND_LIST_COUNT):
+        rows = []
+        for brand in random.choice(brands.to_numpy(object), 200, replace=False, p=fame / fame.sum()):
+            word = brand.lower().removesuffix("'s")
+            strangers = namesakes.get(word, [])
+            if strangers or is_surname(word) or len(word) <= 3:
+                strangers = strangers + [f"{word} {trade}" for trade in random.choice(trades, len(strangers) + 3)]
+            # The more namesakes a brand has for its fame, the likelier it is that a list has only those.
+            is_present = random.random() * len(strangers) < 10 * fame_by_brand[brand]
+            rows += [(draw_member(brand), brand) for _ in range(random.integers(1, 5) if is_present else 0)]
+            stranger_count = min(len(strangers), random.integers(0, 3) if is_present else 3)
+            rows += [(str(name), f"stranger {name}") for name in random.choice(strangers, stranger_count)]
+        yield pd.DataFrame(rows, columns=["name", "entity"])
+
+
 def load_ledgers(directory: Path) -> Iterator[TrainingList]:
     """Read the ledgers of LABELS_FILE. Each legal entity is a group of its own, unless that file joins it to others."""
     lines = [line.split() for line in LABELS_FILE.read_text("utf-8").splitlines() if not line.startswith("#")]
@@ -141,6 +197,8 @@ def load_lists(directory: Path) -> Iterator[TrainingList]:
         yield encode_list(source, "thinned", mixed.sample(frac=0.25, random_state=random), 1)
         yield encode_list(source, "short", shorten_list(mixed, 3000, random), 1)
 
+    for records in generate_brand_lists(corpus, random):
+        yield encode_list("brands", "short", records, 1)
     yield from load_ledgers(directory)
 
     independent = {name: read_string_table(directory / f"ledger/{name}/records.csv.gz") for name in INDEPENDENT_LEDGERS}
@@ -181,12 +239,12 @@ def build_branch_examples(data: TrainingList) -> Iterator[Examples]:
             is_reviewed = data.is_reviewed[forks.first_entries]
             is_reviewed &= np.bincount(forks.fork_of_branch, is_reviewed)[forks.fork_of_branch] > 1
             weights *= np.where(mark_plausible(features), REVIEWED_WEIGHT * is_reviewed, 1)
-        yield Examples(features, targets.to_numpy(float), weights)
+        yield Examples(features, np.asarray(targets, float), weights)
 
 
 def build_affiliation_examples(data: TrainingList, branches: inference.Classifier) -> Examples:
     names = data.names
-    brands = inference.find_brands(names, branches)
+    brands = inference.find_brands(names, branches, Workers())
     groups = inference.group_by_brand(names, brands, inference.select_cluster_entries(names, brands))
     proposals = propose_affiliations(names, groups, ~brands.is_government, data.pairs)
     entries = pd.DataFrame({"group": groups, "label": data.labels})
@@ -197,7 +255,9 @@ def build_affiliation_examples(data: TrainingList, branches: inference.Classifie
     weights = data.weight * np.sqrt(proposals.features["source_size"])
     features = pd.DataFrame(proposals.features, dtype=np.float32)
     if data.is_reviewed is not None:  # two legal entities with a well-known name in common may well be related
-        weights *= (features.mention_known_kind <= 0) & (features.alias_kind <= 0)
+        weights *= (features.mention_known_kind <= 0) & (
+            (features.alias_kind <= 0) | (features.alias_information < MIN_PLAUSIBLE_INFORMATION)
+        )
     return Examples(features, targets.clip(0, 1), weights)
 
 
@@ -210,7 +270,7 @@ def fit_classifier(examples: list[Examples]) -> inference.Classifier:
     weights = np.append(weights * targets, weights * (1 - targets))
     rows = np.flatnonzero(weights > 1e-6)
     classifier = HistGradientBoostingClassifier(
-        max_iter=80,
+        max_iter=100,
         learning_rate=0.12,
         max_leaf_nodes=16,
         min_samples_leaf=40,
@@ -235,7 +295,7 @@ def fit_model(lists: list[TrainingList]) -> inference.GroupModel:
 def measure_model(data: TrainingList, model: inference.GroupModel) -> str:
     """Return the precision, recall and F1 of B-cubed without the row itself."""
     groups = -1 - np.arange(data.cluster_of_row.max() + 1)
-    groups[data.names.clusters] = inference.infer_memberships(data.names, data.pairs, model).groups
+    groups[data.names.clusters] = inference.infer_memberships(data.names, data.pairs, model, Workers()).groups
     rows = data.records.assign(group=groups[data.cluster_of_row])
     correct, actual, claimed = (
         rows.groupby(keys).name.transform("size") - 1 for keys in (["entity", "group"], "entity", "group")

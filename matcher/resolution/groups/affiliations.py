@@ -19,7 +19,7 @@ from rapidfuzz.distance import Indel
 from rapidfuzz.process import cpdist
 
 from matcher.resolution.groups.knowledge import MAX_PREFIX_LENGTH, hash_stems
-from matcher.resolution.groups.name_list import Features, NameList, find_integers
+from matcher.resolution.groups.name_list import MIN_RARE_INFORMATION, Features, NameList, find_integers
 from matcher.runtime.arrays import (
     BoolArray,
     FloatArray,
@@ -29,6 +29,7 @@ from matcher.runtime.arrays import (
     find_group_argmin,
     get_utf8_buffers,
     pack_pairs,
+    sort_unique,
     take_or_default,
     unpack_pairs,
 )
@@ -104,6 +105,7 @@ def _index_brands(names: NameList, groups: IntArray, is_eligible: BoolArray, siz
         "coverage": counts[kept] / sizes[groups[entries[kept]]],
         "bare_count": bare_counts[kept],
         "known_kind": names.brands.prefixes.lookup_column("kind", hashes[kept]),
+        "known_fame": names.brands.prefixes.lookup_column("fame", hashes[kept]),
     }
     return _Brands(hashes[kept], entries[kept], depths[kept] + 1, features)
 
@@ -181,7 +183,7 @@ def _find_acronyms(names: NameList, brands: _Brands) -> _Evidence:
 
 
 def _find_aliases(names: NameList, groups: IntArray, is_eligible: BoolArray, sizes: IntArray) -> _Evidence:
-    """Propose, for each name that starts with a known one, the largest group that has another name of its owner."""
+    """Propose, for each name that starts with a known one, the group with its owner's name, or with another of its."""
     lengths = np.zeros(len(names), np.int64)
     entries = np.flatnonzero(is_eligible)
     for length in range(1, MAX_PREFIX_LENGTH + 1):
@@ -189,19 +191,24 @@ def _find_aliases(names: NameList, groups: IntArray, is_eligible: BoolArray, siz
         lengths[entries[known["kind"] > 0]] = length
         entries = entries[known["extensions"] > 0]
     entries = np.flatnonzero(lengths)
+    information = names.sum_information(names.offsets[entries], lengths[entries])
+    remaining_lengths = (names.core_lengths - lengths)[entries].clip(0)
+    # "Ford Plumbing" starts with a known name that is also an ordinary one, which says nothing of its owner.
+    is_kept = (remaining_lengths == 0) | (information >= MIN_RARE_INFORMATION)
+    entries, information, remaining_lengths = entries[is_kept], information[is_kept], remaining_lengths[is_kept]
     lengths = lengths[entries]
     hashes = names.prefix_hashes[lengths - 1, entries]
     known = names.brands.prefixes.lookup_columns(hashes)
-    remaining_lengths = (names.core_lengths[entries] - lengths).clip(0)
     own = {
         "kind": known["kind"],
+        "fame": known["fame"],
         "length": lengths,
         "remaining_length": remaining_lengths,
-        "information": names.sum_information(names.offsets[entries], lengths),
+        "information": information,
         "is_owner": known["group"] == hashes,
     }
     listed = np.flatnonzero(~names.is_query[entries])
-    ranks = (-sizes[groups[entries[listed]]], remaining_lengths[listed])
+    ranks = (~own["is_owner"][listed], -sizes[groups[entries[listed]]], remaining_lengths[listed])
     listed = listed[find_group_argmin(known["group"][listed], *ranks)]
     partners = take_or_default(listed, find_indices(known["group"][listed], known["group"]), -1)
     selected = np.flatnonzero((partners >= 0) & (hashes != hashes[partners]))
@@ -272,6 +279,7 @@ def propose_affiliations(
     sources, target_groups = unpack_pairs(keys[first_items])
 
     features: Features = {}
+    row_counts = np.bincount(groups, names.row_counts, 1)
     kinds = np.zeros(len(sources), np.int8)
     for kind_index, (kind, part) in enumerate(zip(EVIDENCE_KINDS, evidence, strict=True)):
         proposals, proposal_of_item = np.split(proposal_of_item, [len(part.entries)])
@@ -280,8 +288,11 @@ def propose_affiliations(
         best = items[find_group_argmin(proposals[items], -part.strengths[items], part.entries[items])]
         best_items[proposals[best]] = best
         kinds[proposals[best]] = kind_index
-        distinct_proposals, _ = unpack_pairs(np.unique(pack_pairs(proposals[items], part.entries[items])))
-        features[f"{kind}_source_coverage"] = np.bincount(distinct_proposals, minlength=len(sources)) / sizes[sources]
+        distinct_proposals, distinct_entries = unpack_pairs(
+            sort_unique(pack_pairs(proposals[items], part.entries[items]))
+        )
+        covered_counts = np.bincount(distinct_proposals, names.row_counts[distinct_entries], len(sources))
+        features[f"{kind}_source_coverage"] = covered_counts / row_counts[sources]
         for name, values in part.features.items():
             features[f"{kind}_{name}"] = take_or_default(values.astype(np.float32), best_items, -1)
     cluster_counts = np.bincount(groups, names.is_main)

@@ -6,14 +6,18 @@ import pyarrow.compute as pc
 
 from matcher.fields.table_encoder import EncodedTable
 from matcher.names.normalization.normalizer import normalize_rows
+from matcher.names.normalization.rule_compiler import CompiledRules
 from matcher.resolution.clustering.canonical_name import format_cluster_ids
 from matcher.resolution.groups.knowledge import BRAND, MAX_PREFIX_LENGTH, hash_whole_names
 from matcher.resolution.groups.name_list import MIN_RARE_INFORMATION, NameList, find_integers
 from matcher.runtime.arrays import (
     Int64Array,
     IntArray,
+    compute_offsets,
+    concatenate_ranges,
     factorize_keys,
     find_group_argmin,
+    mark_run_starts,
     rank_within_runs,
     take_or_null,
     to_bool_mask,
@@ -21,11 +25,10 @@ from matcher.runtime.arrays import (
 from matcher.runtime.hashing import combine_hashes, find_first_occurrences, find_indices, hash_strings
 from matcher.runtime.parallel import Workers
 
-_MAX_SAMPLED_NAMES = 15  # of each group, to find its usual spelling
+_MAX_SAMPLED_NAMES = 7  # of each group, to find its usual spelling
 _MIN_EXTENSION_SHARE = 0.75  # of a group's rows, for a longer prefix to name it: "Lockheed Martin"
-_MAX_UNTOKENIZED_WORDS = 3  # "The", "&" and a leading legal form
-_WORD_PATTERN = r"(?:\p{Han}|[\pL\pM\pN]+(?:['’]\pL+)?)"
-_SEPARATOR_PATTERN = r"[^\pL\pM\pN]*"
+_MAX_WORD_COUNT_DIFFERENCE = 2  # between words and tokens: "The" is no token, and "3M" is two
+_WORD_PATTERN = r"\p{Han}|[\pL\pM\pN]+(?:['’]\pL+)?"
 
 
 def format_group_ids(keys: Int64Array) -> pa.Array:
@@ -90,17 +93,8 @@ def extract_brand_names(
     raw_names = table.raw_names.take(rows[find_integers(normalized.name_indices[rows], names.name_indices[entries])])
 
     prefix_hashes = names.prefix_hashes[lengths - 1, entries]
-    texts = pa.nulls(len(entries), raw_names.type)
-    for word_count in range(1, lengths.max(initial=0) + _MAX_UNTOKENIZED_WORDS + 1):
-        is_pending = to_bool_mask(texts.is_null())
-        further_words = f"(?:{_SEPARATOR_PATTERN}{_WORD_PATTERN}){{0,{word_count - 1}}}"
-        pattern = f"^{_SEPARATOR_PATTERN}(?P<text>{_WORD_PATTERN}{further_words})"
-        prefixes = pc.struct_field(pc.extract_regex(raw_names.filter(is_pending), pattern), 0).fill_null("")
-        hashes = hash_whole_names(normalize_rows(prefixes, table.names.lexicon.rules, Workers()))
-        texts = pc.replace_with_mask(texts, is_pending, pc.if_else(hashes == prefix_hashes[is_pending], prefixes, None))
-
-    found = np.flatnonzero(to_bool_mask(texts.is_valid()))
-    texts, keys, weights = texts.take(found), keys[found], names.row_counts[entries[found]]
+    found, texts = _cut_prefixes(raw_names, lengths, prefix_hashes, table.names.lexicon.rules)
+    keys, weights = keys[found], names.row_counts[entries[found]]
     known = names.brands.prefixes.lookup_columns(prefix_hashes[found])
     labels = take_or_null(names.brands.names, np.where(known["kind"] == BRAND, known["row"], -1))
     letters, label_letters = (
@@ -118,6 +112,26 @@ def extract_brand_names(
         hash_strings(texts),
     )
     return keys[best], texts.take(best)
+
+
+def _cut_prefixes(
+    raw_names: pa.Array, lengths: IntArray, prefix_hashes: Int64Array, rules: CompiledRules
+) -> tuple[IntArray, pa.Array]:
+    """Return the indices of the names whose leading words normalize to their prefix, and the fewest such words."""
+    words = pc.split_pattern(pc.replace_substring_regex(raw_names, _WORD_PATTERN, "\\0\x1f"), "\x1f")
+    offsets = words.offsets.to_numpy()
+    min_counts = (lengths - _MAX_WORD_COUNT_DIFFERENCE).clip(1)
+    max_counts = np.minimum(lengths + _MAX_WORD_COUNT_DIFFERENCE, np.diff(offsets) - 1)
+    candidate_counts = (max_counts - min_counts + 1).clip(0)
+    indices = np.repeat(np.arange(len(raw_names)), candidate_counts)
+    word_counts = concatenate_ranges(min_counts, candidate_counts)
+    prefix_words = words.flatten().take(concatenate_ranges(offsets[indices], word_counts))
+    word_lists = pa.LargeListArray.from_arrays(compute_offsets(word_counts), prefix_words)
+    prefixes = pc.utf8_ltrim(pc.binary_join(word_lists, pa.scalar("", prefix_words.type)), " *\"'-").dictionary_encode()
+    hashes = hash_whole_names(normalize_rows(prefixes.dictionary, rules, Workers()))[prefixes.indices.to_numpy()]
+    matches = np.flatnonzero(hashes == prefix_hashes[indices])
+    matches = matches[mark_run_starts(indices[matches])]
+    return indices[matches], prefixes.take(matches).dictionary_decode()
 
 
 def _extend_brands(

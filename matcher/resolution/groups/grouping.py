@@ -18,10 +18,9 @@ from matcher.names.vocabulary.token_attributes import IS_GENERIC
 from matcher.resolution.groups.affiliations import ClusterPairs
 from matcher.resolution.groups.governments import NO_BRAND
 from matcher.resolution.groups.group_labels import extract_brand_names, replace_names
-from matcher.resolution.groups.inference import RULE_SCORE, infer_memberships, load_group_model
+from matcher.resolution.groups.inference import RULE_SCORE, Brands, Inference, infer_memberships, load_group_model
 from matcher.resolution.groups.name_list import NameList, build_name_list, find_integers
 from matcher.resolution.groups.parents import ParentIndex, extract_stated_parents, select_name_rows
-from matcher.resolution.groups.parents import build_parent_index as build_parent_index
 from matcher.runtime.arrays import (
     BoolArray,
     Float64Array,
@@ -74,7 +73,7 @@ class Groups(NamedTuple):
 
 
 class _Assignment:
-    """The group key and score of each cluster, as the steps change them."""
+    """The group key of each cluster, as the steps change them."""
 
     def __init__(self, clusters: Clusters, names: NameList, brand_hashes: Int64Array, keys: Int64Array) -> None:
         """`brand_hashes` has one value for each entry of `names`, and `keys` one for each cluster."""
@@ -89,12 +88,11 @@ class _Assignment:
         self._is_bare_brand = np.zeros(len(keys), bool)
         self._is_bare_brand[names.clusters[(_hash_whole_names(names) == brand_hashes) & ~names.is_query]] = True
 
-    def follow_stated_parents(self) -> None:
-        table = self._clusters.table
-        rows, raw_parents = extract_stated_parents(table.raw_names)
+    def follow_stated_parents(self, rows: IntArray, raw_parents: pa.Array) -> None:
+        """Move the cluster of each of `rows` to the group of the name in `raw_parents`."""
         if not len(rows):
             return
-        encoded = table.names.encoder.transform(raw_parents, Workers())
+        encoded = self._clusters.table.names.encoder.transform(raw_parents, Workers())
         name_indices = encoded.normalized.name_indices
         parent_rows = np.flatnonzero(name_indices >= 0)
         children = self._clusters.cluster_of_row[rows[parent_rows]]
@@ -213,17 +211,22 @@ def group_clusters(
     """
     cluster_count = len(clusters.keys)
     names = build_name_list(clusters.table.names, clusters.cluster_of_row, queries)
-    inferred = infer_memberships(names, clusters.pairs, load_group_model())
-    main_entries = np.flatnonzero(names.is_main)
-    query_count = np.count_nonzero(names.is_query)
-    entry_of_cluster = np.full(cluster_count + query_count, -1)  # -1 for a row with no name
-    entry_of_cluster[names.clusters[main_entries]] = main_entries
-    all_memberships = Memberships(
-        take_or_default(inferred.scores, entry_of_cluster),
-        take_or_default(names.clusters, take_or_default(inferred.partners, entry_of_cluster, -1), -1),
-        take_or_default(inferred.reasons, entry_of_cluster),
+    workers = Workers(clusters.table.names.thread_count).limit_for_rows(len(names))
+    inferred: Inference
+    inferred, stated_parents = workers.run_concurrently(
+        lambda: infer_memberships(names, clusters.pairs, load_group_model(), workers),
+        lambda: extract_stated_parents(clusters.table.raw_names),
     )
-    memberships = Memberships._make(values[:cluster_count] for values in all_memberships)
+    entry_of_cluster = np.full(cluster_count + np.count_nonzero(names.is_query), -1)  # -1 for a row with no name
+    entry_of_cluster[names.clusters[names.is_main]] = np.flatnonzero(names.is_main)
+    memberships, query_memberships = (
+        Memberships(
+            take_or_default(inferred.scores, entries),
+            take_or_default(names.clusters, take_or_default(inferred.partners, entries, -1), -1),
+            take_or_default(inferred.reasons, entries),
+        )
+        for entries in np.split(entry_of_cluster, [cluster_count])
+    )
     roots = take_or_default(inferred.groups, entry_of_cluster[:cluster_count], -1)
     brand_keys = take_or_default(inferred.cluster_brands, roots, NO_BRAND)
     root_clusters = np.where(roots < 0, np.arange(cluster_count), take_or_default(names.clusters, roots))
@@ -231,52 +234,60 @@ def group_clusters(
 
     domain_keys = _merge_by_domain(inferred_keys, clusters)
     assignment = _Assignment(clusters, names, inferred.brands.hashes, domain_keys.copy())
-    assignment.follow_stated_parents()
+    assignment.follow_stated_parents(*stated_parents)
     if parents is not None:
         assignment.follow_parent_table(*parents)
     if decisions:
         assignment.apply_decisions(decisions)
     keys = assignment.keys
 
-    def count_members(group_keys: Int64Array) -> IntArray:
-        codes = find_first_occurrences(group_keys)
-        return np.bincount(codes, minlength=1)[codes]
-
-    # A cluster that was alone until others were put with it represents its group for certain.
-    scores = np.where(count_members(inferred_keys) > 1, memberships.scores, 1.0)
+    # A cluster that the model left alone is certain of a group that others were put in with it.
+    scores = np.where(_mark_shared(inferred_keys), memberships.scores, 1.0)
     scores = np.where(domain_keys == inferred_keys, scores, np.minimum(scores, RULE_SCORE))
-    is_shared = count_members(keys) > 1
+    is_shared = _mark_shared(keys)
     scores = np.where(is_shared, np.where(assignment.is_stated, 1.0, scores.round(4)), np.nan)
-
-    # The head is the ultimate parent, or else the founder's name with least after the brand: "Zentrava Holdings".
-    entries = np.flatnonzero(~names.is_query)
-    extra_lengths = np.full(cluster_count, np.iinfo(np.int32).max)
-    specific_lengths = names.find_ends(names.flags & IS_GENERIC == 0)
-    np.minimum.at(extra_lengths, names.clusters[entries], specific_lengths[entries].astype(np.int64))
-    is_founder = (keys == inferred_keys) & (
-        take_or_default(inferred.reasons, entry_of_cluster[:cluster_count]) == 0
-    ) | (keys == clusters.keys)
-    row_counts = np.bincount(clusters.cluster_of_row, minlength=cluster_count)
-    shared = np.flatnonzero(is_shared)
-    ranks = (~assignment.is_root, ~is_founder, extra_lengths, -row_counts, clusters.keys)
-    leaders = shared[find_group_argmin(keys[shared], *(values[shared] for values in ranks))]
-    heads = np.arange(cluster_count)
-    heads[shared] = leaders[find_indices(keys[leaders], keys[shared])]
-
-    # A brand names its group, and so does the start of a name that other clusters joined.
-    entries = entries[is_shared[names.clusters[entries]]]
-    entry_keys = keys[names.clusters[entries]]
-    is_brand = inferred.brands.hashes[entries] == entry_keys
-    is_naming = is_brand | (clusters.keys[names.clusters[entries]] == entry_keys)
-    lengths = np.where(is_brand, inferred.brands.lengths[entries], names.core_lengths[entries])[is_naming]
-    brand_names = extract_brand_names(clusters.table, names, entries[is_naming], lengths, entry_keys[is_naming])
-    group_names = replace_names(clusters.names.take(heads), keys, *brand_names)
+    is_founder = ((keys == inferred_keys) & (memberships.reasons == 0)) | (keys == clusters.keys)
+    heads = _select_heads(clusters, names, keys, 2 * assignment.is_root + is_founder)
+    entries = np.flatnonzero(is_shared[names.clusters[~names.is_query]])
+    group_names = replace_names(
+        clusters.names.take(heads), keys, *_name_brands(clusters, names, inferred.brands, entries, keys)
+    )
     for stated_keys, raw_names in assignment.stated_names:
         order = np.argsort(hash_strings(raw_names))
         group_names = replace_names(group_names, keys, stated_keys[order], raw_names.take(order))
-    query_memberships = Memberships._make(values[cluster_count:] for values in all_memberships)
     is_inferred = ~assignment.is_stated & (domain_keys == inferred_keys)
     return Groups(keys, group_names, scores, heads, is_inferred, memberships, query_memberships)
+
+
+def _mark_shared(keys: Int64Array) -> BoolArray:
+    codes = find_first_occurrences(keys)
+    is_shared: BoolArray = np.bincount(codes, minlength=1)[codes] > 1
+    return is_shared
+
+
+def _select_heads(clusters: Clusters, names: NameList, keys: Int64Array, priorities: IntArray) -> IntArray:
+    """Return each cluster's head: of the highest priority, with the least after the brand, as "Zentrava Holdings"."""
+    is_listed = ~names.is_query
+    lengths = np.full(len(keys), np.iinfo(np.int32).max, np.int32)
+    np.minimum.at(lengths, names.clusters[is_listed], names.find_ends(names.flags & IS_GENERIC == 0)[is_listed])
+    row_counts = np.bincount(clusters.cluster_of_row, minlength=len(keys))
+    shared = np.flatnonzero(_mark_shared(keys))
+    ranks = (-priorities, lengths, -row_counts, clusters.keys)
+    leaders = shared[find_group_argmin(keys[shared], *(values[shared] for values in ranks))]
+    heads = np.arange(len(keys))
+    heads[shared] = leaders[find_indices(keys[leaders], keys[shared])]
+    return heads
+
+
+def _name_brands(
+    clusters: Clusters, names: NameList, brands: Brands, entries: IntArray, keys: Int64Array
+) -> tuple[Int64Array, pa.Array]:
+    """Name the groups of `entries` by their brand, or by the start of the name that the other clusters joined."""
+    entry_keys = keys[names.clusters[entries]]
+    is_brand = brands.hashes[entries] == entry_keys
+    is_naming = is_brand | (clusters.keys[names.clusters[entries]] == entry_keys)
+    lengths = np.where(is_brand, brands.lengths[entries], names.core_lengths[entries])
+    return extract_brand_names(clusters.table, names, entries[is_naming], lengths[is_naming], entry_keys[is_naming])
 
 
 def _merge_by_domain(group_keys: Int64Array, clusters: Clusters) -> Int64Array:

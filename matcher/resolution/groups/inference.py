@@ -24,6 +24,7 @@ from matcher.runtime.arrays import (
     take_or_default,
 )
 from matcher.runtime.hashing import combine_hashes, find_first_occurrences
+from matcher.runtime.parallel import Workers
 from matcher.runtime.resources import RULES_DIRECTORY
 from matcher.scoring.model import TreeEnsemble, decode_trees
 
@@ -79,7 +80,7 @@ class Brands(NamedTuple):
     is_government: BoolArray
 
 
-def find_brands(names: NameList, classifier: Classifier) -> Brands:
+def find_brands(names: NameList, classifier: Classifier, workers: Workers) -> Brands:
     """Give each entry its government, or else its shortest prefix that the model accepts.
 
     A query gets no brand, only a partner: at the longest prefix that the model accepts.
@@ -89,8 +90,11 @@ def find_brands(names: NameList, classifier: Classifier) -> Brands:
     partners = np.where(is_government, find_first_occurrences(hashes), -1)
     partners[names.is_query[partners]] = -1
     brands = Brands(hashes * ~names.is_query, lengths, np.where(partners >= 0, RULE_SCORE, 0), partners, is_government)
-    for forks in iterate_forks(names, ~is_government):
-        scores = classifier.predict_scores(compute_branch_features(names, forks))
+    levels = list(iterate_forks(names, ~is_government))
+    level_scores = workers.map_items(
+        lambda forks: classifier.predict_scores(compute_branch_features(names, forks)), levels
+    )
+    for forks, scores in zip(levels, level_scores, strict=True):
         is_query = names.is_query[forks.first_entries]
         partner_branches = _select_partners(scores, forks.fork_of_branch, is_query)
         # A brand needs two branches, so the weaker of its best two limits the scores of all.
@@ -147,9 +151,9 @@ class Inference(NamedTuple):
     reasons: IntArray  # indices into REASONS
 
 
-def infer_memberships(names: NameList, pairs: ClusterPairs, model: GroupModel) -> Inference:
+def infer_memberships(names: NameList, pairs: ClusterPairs, model: GroupModel, workers: Workers) -> Inference:
     """Group the clusters by brand, and then join each group to the one that it is affiliated with."""
-    brands = find_brands(names, model.branches)
+    brands = find_brands(names, model.branches, workers)
     cluster_entries = select_cluster_entries(names, brands)
     groups = group_by_brand(names, brands, cluster_entries)
     proposals = propose_affiliations(names, groups, ~brands.is_government, pairs)

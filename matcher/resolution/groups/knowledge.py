@@ -1,6 +1,7 @@
 """Built-in knowledge for grouping: word lists, how freely each word is used in names, and well-known brands."""
 
 import functools
+import itertools
 import tomllib
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from matcher.names.normalization.normalizer import NormalizedRows, normalize_chunk, normalize_rows
+from matcher.names.normalization.normalizer import NormalizedRows, normalize_rows
 from matcher.names.normalization.rule_compiler import CompiledRules, load_rules
 from matcher.names.vocabulary.tokens import split_tokens
 from matcher.names.word_roles import ACTIVITY, ORGANIZATION_TYPE, load_word_roles
@@ -42,6 +43,7 @@ class GroupWords(NamedTuple):
     departments: frozenset[str]
     functions: frozenset[str]
     associations: frozenset[str]
+    trades: frozenset[str]
 
 
 @functools.cache
@@ -51,8 +53,11 @@ def load_group_rules() -> dict[str, list[str]]:
 
 def load_group_words(rules: CompiledRules) -> GroupWords:
     """Normalize the word lists with `rules`, which may replace a word by another spelling."""
-    word_lists = (to_string_array(load_group_rules()[key]) for key in GroupWords._fields)
-    return GroupWords(*(frozenset(normalize_chunk(words, rules)[0].strings.to_pylist()) for words in word_lists))
+    word_lists = [load_group_rules()[key] for key in GroupWords._fields]
+    normalized = normalize_rows(to_string_array(list(itertools.chain(*word_lists))), rules, Workers())
+    tokens = normalized.names.strings.take(normalized.names.offsets[:-1])
+    parts = np.split(normalized.name_indices, np.cumsum(list(map(len, word_lists)))[:-1])
+    return GroupWords(*(frozenset(tokens.take(indices[indices >= 0]).to_pylist()) for indices in parts))
 
 
 class CountTable(NamedTuple):
@@ -125,7 +130,8 @@ class KnownBrands(NamedTuple):
     """The prefixes of the known names.
 
     `prefixes` has the columns `kind` (0 unless the prefix is a whole name), `group` (the hash of its group's name),
-    `row` (of `names`) and `extensions` (the number of longer names that start with it).
+    `fame` (how many entries of the sources have it or its group), `row` (of `names`) and `extensions` (the number of
+    longer names that start with it).
     """
 
     prefixes: CountTable
@@ -150,6 +156,7 @@ def load_known_brands(use_builtin: bool) -> KnownBrands:
     partial_hashes = prefixes[:, name_indices][np.arange(1, len(prefixes) + 1)[:, None] < lengths[name_indices]]
     hashes = np.append(whole_hashes[name_indices], partial_hashes)
     whole_columns = {"kind": kinds[rows], "group": whole_hashes[group_indices[rows]], "row": rows}
+    whole_columns["fame"] = table["fame"].to_numpy()[rows]
     columns = {name: np.pad(values, (0, len(partial_hashes))) for name, values in whole_columns.items()}
     columns["extensions"] = np.bincount(find_first_occurrences(hashes)[len(rows) :], minlength=len(hashes))
     return KnownBrands(CountTable(build_hash_table(hashes), columns), names)

@@ -59,10 +59,11 @@ _MODIFIER_FLAGS = (
 )
 _TAIL_CLASSES = ("is_association", "is_type", "is_place", "is_surname", "is_activity", "has_no_role")
 _BACKGROUND_FIRST_TOKEN_COUNT = 200_000  # about that of the corpus; it only sets the scale of the information
+_TRADE_COUNT = 500  # the continuation count of an English word such as "bakery"
 _MIN_FIRST_TOKEN_COUNT = 5_000  # a token's share of a shorter list overstates how common it is
 MIN_RARE_INFORMATION = 10.0  # the token continues fewer than ten first tokens of the corpus
 # A short list has the family rate of a typical ledger, which weighs as much as this many of its own rare tokens.
-_PRIOR_FAMILY_RATE, _PRIOR_TOKEN_COUNT = 0.15, 50
+PRIOR_FAMILY_RATE, _PRIOR_TOKEN_COUNT = 0.15, 50
 
 
 def find_integers(keys: IntArray, queries: IntArray) -> IntArray:
@@ -167,11 +168,13 @@ class NameList:
         list_continuations = np.bincount(unpack_pairs(pairs)[0], minlength=len(self.hashes))
         first_token_count = max(len(sort_unique(first_ids[~self.is_query])), _MIN_FIRST_TOKEN_COUNT)
         counts = load_background_counts().lookup_columns(self.hashes)
+        is_trade = self.mark_tokens(self.words.trades)
+        counts["dictionary"] = np.maximum(counts["dictionary"], is_trade * _TRADE_COUNT)
         background_shares = (
             np.maximum(counts["continuations"], counts["dictionary"]) + 1
         ) / _BACKGROUND_FIRST_TOKEN_COUNT
         list_shares = (list_continuations - 1).clip(0) / first_token_count
-        roles = word_roles.load_word_roles().lookup_roles(self.hashes)
+        roles = word_roles.load_word_roles().lookup_roles(self.hashes) | is_trade * word_roles.ORGANIZATION_TYPE
         is_function_word = self.flags & attributes.IS_FUNCTION_WORD != 0
         features = counts | {
             "information": -np.log(np.maximum(background_shares, list_shares)) * ~is_function_word,
@@ -196,7 +199,7 @@ class NameList:
         is_rare = self.token_features["information"] >= MIN_RARE_INFORMATION
         first_ids = self.token_ids[self.offsets[:-1]][self.is_main & ~self.is_query]
         counts = np.bincount(first_ids[is_rare[first_ids]], minlength=1)
-        prior_count = _PRIOR_FAMILY_RATE * _PRIOR_TOKEN_COUNT
+        prior_count = PRIOR_FAMILY_RATE * _PRIOR_TOKEN_COUNT
         return float((np.count_nonzero(counts > 1) + prior_count) / (np.count_nonzero(counts) + _PRIOR_TOKEN_COUNT))
 
     def select_token_features(self, label: str, elements: IntArray, names: Iterable[str] | None = None) -> Features:

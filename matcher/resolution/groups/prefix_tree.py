@@ -93,6 +93,9 @@ def compute_branch_features(names: NameList, forks: Forks) -> Features:
         "tail_overlap": average_entries(_compute_tail_overlaps(names, forks)),
     }
     own |= {f"tail_{name}": average_entries(ends[entries] > length) for name, ends in names.class_ends.items()}
+    last_ids = names.token_ids[names.offsets[entries + 1] - 1]
+    for name in ("personal", "corporate", "information"):
+        own[f"end_{name}"] = average_entries(names.token_features[name][last_ids]) * has_next
     following = names.select_token_features("next", next_elements)
     following = {name: np.where(has_next, values, -1) for name, values in following.items()}
     known, known_branch = (
@@ -100,6 +103,7 @@ def compute_branch_features(names: NameList, forks: Forks) -> Features:
         for depth in (length - 1, length)
     )
     start_counts = names.start_counts[first_entries]
+    is_known_member = (known["group"] == known_branch["group"]) & (known["kind"] > 0)
     cluster_counts = np.bincount(branch_of_entry, names.is_main[entries])
     other_counts = sum_others(1).clip(1)  # 0 beside queries only
     shared = own | {f"next_{name}": following[f"next_{name}"].clip(0) for name in _SUMMARY_FEATURES}
@@ -115,10 +119,12 @@ def compute_branch_features(names: NameList, forks: Forks) -> Features:
         **own,
         "next_bigram_count": names.count_bigrams(next_elements) * has_next,
         "known_kind": known["kind"],
+        "known_fame": known["fame"],
         "known_extensions": known["extensions"],
         "known_branch_kind": known_branch["kind"],
         "known_branch_extensions": known_branch["extensions"],
-        "known_branch_agrees": (known["group"] == known_branch["group"]) & (known["kind"] > 0),
+        "known_branch_agrees": is_known_member,
+        "other_known_agrees": sum_others(is_known_member) > 0,
         "cluster_count": cluster_counts,
         "other_branch_count": other_counts,
         "other_cluster_count": sum_others(cluster_counts),

@@ -58,7 +58,7 @@ def append_memberships(review_table: pd.DataFrame, pairs: ReviewPairs, limit: in
         review_table = review_table[: limit - len(memberships)]
     table = pd.concat([review_table, memberships], ignore_index=True)
     relations = [COMPANY_RELATION] * len(review_table) + [GROUP_RELATION] * len(memberships)
-    table.insert(1, "relation", pd.array(relations, "str"))
+    table.insert(1, "relation", pd.Series(relations, dtype="str"))
     return table
 
 
@@ -282,29 +282,3 @@ class LinkGrouper:
                 is_excluded = np.isin(take_or_default(keys, partners[query_rows]), keys[entities])
                 partners[query_rows[is_excluded | (decision.right is None)]] = -1
         return scores, partners, is_decided
-
-
-# The calls below are those of `dedupe.py` and `link.py` until they use the two classes.
-def read_previous_groups(previous_table: InputTable) -> Any:
-    return _read_previous_groups(previous_table)
-
-
-def build_dedupe_group_columns(table: EncodedTable, clusters: ClusterResult, parents: Any, previous: Any) -> Any:
-    grouper = DedupeGrouper(parents, None)
-    grouper._previous = previous
-    grouper.match_parents(table)
-    return grouper.build_groups(clusters._input.scored, clusters, []).columns
-
-
-def group_entities(reference: EncodedTable, entities: Entities, parents: Any) -> Any:
-    return [reference, entities]
-
-
-def find_query_groups(queries: EncodedTable, groups: Any, parents: Any) -> IntArray:
-    groups.append(LinkGrouper(groups[0], groups[1], queries, parents))
-    return np.arange(len(queries.record_of_row))
-
-
-def add_link_group_columns(columns: Any, groups: Any, listed_entities: IntArray, query_rows: IntArray) -> Any:
-    reference_rows = take_or_default(groups[2]._rows, listed_entities, -1)
-    return groups[2].add_columns(columns, np.maximum.accumulate(query_rows), reference_rows, [])
