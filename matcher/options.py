@@ -6,7 +6,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from matcher.errors import (
     MIN_THRESHOLD,
@@ -275,6 +275,14 @@ class PairsOptions(ListOptions):
     """The options of `pairs`."""
 
     threshold: float = option(PAIRS_THRESHOLD, "The lowest probability to list.", "Main", "SCORE")
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        for name in keywords:
+            if name in DedupeOptions.get_specs() and name not in cls.get_specs():
+                raise MatcherError(
+                    Parameter(name), " affects only clusters, so it goes with dedupe and not with pairs."
+                )
+        return super().__new__(cls, *arguments, **keywords)
 
 
 @dataclass(frozen=True, eq=False)

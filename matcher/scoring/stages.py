@@ -18,7 +18,6 @@ from matcher.blocking.name_candidates import (
 )
 from matcher.fields.table_encoder import EncodedTable
 from matcher.io.tables.row_keys import KeyedTable
-from matcher.names.encoder import EncodedNames
 from matcher.options import RowOptions
 from matcher.runtime.arrays import (
     BoolArray,
@@ -28,7 +27,6 @@ from matcher.runtime.arrays import (
     pack_pairs,
     sort_unique,
     take_or_default,
-    to_string_array,
     unpack_pairs,
 )
 from matcher.runtime.hashing import combine_hashes
@@ -36,7 +34,6 @@ from matcher.runtime.parallel import Workers
 from matcher.scoring.adapted_model import AdaptedModel, ModelLike, resolve_model
 from matcher.scoring.list_prior import build_dedupe_model, build_link_model
 from matcher.scoring.model import PairModel, load_builtin_model
-from matcher.scoring.name_scorer import NameScorer
 from matcher.scoring.scale import MIN_LOG_ODDS, ScoredPairs
 from matcher.scoring.scorer import Evidence, Scorer, ScorerState, build_scorer
 
@@ -300,13 +297,3 @@ def score_table(
     engine = LocalEngine(table, reference, workers, fixed_labels, table.notes)
     pairs, state = block_and_score(engine, model, evidence)
     return ScoringResult(pairs, engine.build_scorer(state), engine.notes)
-
-
-def fit_dedupe_scorer(
-    names: EncodedNames, packed_pairs: Int64Array, pair_model: PairModel, workers: Workers
-) -> NameScorer:
-    """Return a scorer with the list's prior, estimated from a sample of its candidates, `packed_pairs`."""
-    engine = LocalEngine(EncodedTable(to_string_array([]), names), None, workers)
-    state = ScorerState(build_dedupe_model(pair_model))
-    band_counts = engine.sum_over_sample(packed_pairs, state, _count_score_bands, is_names=True)
-    return engine.build_scorer(ScorerState(build_dedupe_model(pair_model, band_counts))).name_scorer
