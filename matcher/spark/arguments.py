@@ -17,7 +17,7 @@ class SparkOptions(Options):
 
     def _list_checks(self) -> list[Callable[[], object]]:
         if refused := [name for name, spec in self.get_specs().items() if spec.is_local and self._is_set(name)]:
-            return [partial(_refuse_option, name) for name in refused]
+            return [partial(_reject_option, name) for name in refused]
         return [
             *super()._list_checks(),
             self._validate_threads,
@@ -33,7 +33,7 @@ class SparkOptions(Options):
         return not (value is None or value is False or (isinstance(value, list | tuple) and not value))
 
 
-def _refuse_option(name: str) -> None:
+def _reject_option(name: str) -> None:
     raise MatcherError(Parameter(name), " is not available on Spark; use the local engine.")
 
 
