@@ -14,11 +14,19 @@ from matcher.io.tables.column_lookup import find_name_column
 from matcher.io.tables.conversion import to_frame, to_strings
 from matcher.names.encoder import EncodedNames, FittedNameEncoder, fit_transform_names
 from matcher.names.normalization.tokenizer import normalize_plain_text
-from matcher.names.vocabulary.tfidf import compute_tfidf_vectors
+from matcher.names.vocabulary.tfidf import TokenizedNames, compute_tfidf_vectors
 from matcher.names.vocabulary.tokens import split_tokens
 from matcher.options import Settings
-from matcher.resolution.groups.sequences import select_main_tokens
-from matcher.runtime.arrays import Float64Array, IntArray, expand_offsets, factorize_keys, pack_pairs
+from matcher.runtime.arrays import (
+    Float64Array,
+    Int64Array,
+    IntArray,
+    compute_offsets,
+    concatenate_ranges,
+    expand_offsets,
+    factorize_keys,
+    pack_pairs,
+)
 from matcher.runtime.parallel import Workers, create_workers
 
 
@@ -62,6 +70,14 @@ class TermCounts:
             document_frequencies=self.document_frequencies[term_indices],
             sequence=sequence,
         )
+
+
+def select_main_tokens(tokenized: TokenizedNames) -> tuple[IntArray, Int64Array]:
+    """Return the token ids of all main variants, and the offsets of each name's."""
+    main_variants = tokenized.names.offsets[:-1]
+    lengths = tokenized.token_counts[main_variants]
+    tokens = tokenized.tokens
+    return tokens.ids[concatenate_ranges(tokens.offsets[main_variants], lengths)], compute_offsets(lengths)
 
 
 def count_occurrences(rows: IntArray, columns: IntArray, shape: tuple[int, int]) -> Any:

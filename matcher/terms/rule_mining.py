@@ -42,7 +42,6 @@ from matcher.names.vocabulary.token_attributes import (
 from matcher.names.vocabulary.tokens import load_priors, split_tokens
 from matcher.names.vocabulary.vocabulary import ABBREVIATION, MISSPELLING
 from matcher.options import build_settings
-from matcher.resolution.groups.sequences import select_main_tokens
 from matcher.runtime.arrays import (
     AnyArray,
     BoolArray,
@@ -61,6 +60,7 @@ from matcher.runtime.arrays import (
 )
 from matcher.runtime.hashing import combine_hashes, find_indices, hash_strings, lookup_keys
 from matcher.runtime.parallel import create_workers
+from matcher.terms.counting import select_main_tokens
 
 # The words that two names share must be this rare together, or they agree by chance.
 _DISCRIMINATIVE_IDF_SUM = 8.0
