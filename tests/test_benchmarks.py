@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from matcher.runtime.resources import RULES_DIRECTORY
@@ -59,7 +60,10 @@ def test_terms():
 def data_directory(vendors, tmp_path):
     (tmp_path / "ledger/sample").mkdir(parents=True)
     records = vendors.rename(columns={"vendor_id": "id", "true_company": "entity"})[["id", "name", "entity"]]
-    records.to_csv(tmp_path / "ledger/sample/records.csv.gz", index=False)
+    # Truncated and extended copies give enough uncertain pairs to train on.
+    copies = [records.name, records.name.str[:12], records.name.str[:18], records.name + " North"]
+    records = pd.concat([records.assign(name=names) for names in copies], ignore_index=True)
+    records.assign(id=records.index).to_csv(tmp_path / "ledger/sample/records.csv.gz", index=False)
     return tmp_path
 
 
