@@ -57,8 +57,8 @@ FEATURE_CASES = {
     "typo_two_real_words": (["Wexmoor Mining", "Wexmoor Dining"], 0.2),
     "truncated": (["Wexmoor Drayvik Kolbrin Refrig", "Wexmoor Drayvik Kolbrin Refrigerators Depot"], 1),
     "extra_tokens": (["Wexmoor Plastics", "Wexmoor Plastics Recycling"], 1),
-    "extra_count": (["Wexmoor", "Wexmoor Plastic Pipe Recycling"], 3),
-    "extra_idf": (["Wexmoor Plastics", "Wexmoor Plastics Drayvik"], 10.5),
+    "extra_word_count": (["Wexmoor", "Wexmoor Plastic Pipe Recycling"], 3),
+    "extra_idf_sum": (["Wexmoor Plastics", "Wexmoor Plastics Drayvik"], 10.5),
     "extra_at_start": (["Wexmoor Plastics", "Drayvik Wexmoor Plastics"], 1),
     "extra_inside": (["Wexmoor Plastics", "Wexmoor Drayvik Plastics"], 1),
     "extra_after_separator": (["Wexmoor Plastics", "Wexmoor Plastics - Drayvik"], 1),
@@ -248,7 +248,7 @@ def test_link_counts_the_query_as_dedupe_does():
     dedupe_features = compute_features(raw_names, "is_link")
     assert (link_features["is_link"], dedupe_features["is_link"]) == (1, 0)
     assert link_features["query_length_excess"] == len("Glass") - len("Plastics")
-    assert link_features["query_extra_idf"] + link_features["reference_extra_idf"] == link_features["extra_idf"]
+    assert link_features["query_extra_idf"] + link_features["reference_extra_idf"] == link_features["extra_idf_sum"]
     counts = [name for name in FEATURES if name.endswith("_count")]
     assert [link_features[name] for name in counts] == [dedupe_features[name] for name in counts]
 

@@ -1,4 +1,7 @@
-"""The features of a pair of name variants, in the column order of a feature matrix."""
+"""The features of a pair of name variants, in the column order of a feature matrix.
+
+Users' model files refer to features by name, so a feature whose scale changes must get a new name.
+"""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -127,8 +130,8 @@ FEATURE_GROUPS = {
             "function_word": Feature("a word such as 'of' is unshared", is_reason=True),
             "unshared_idf_fraction": Feature("the share of the words' weight that is not shared", sign=-1),
             "min_unshared_idf": Feature("the smaller of the two names' unmatched IDF sums", sign=-1),
-            "extra_count": Feature("several words are unshared"),
-            "extra_idf": Feature("how rare the unshared words are"),
+            "extra_word_count": Feature("the number of unshared words"),
+            "extra_idf_sum": Feature("how rare the unshared words are"),
             "extra_at_start": Feature("a name starts with an unshared word", sign=-1),
             "extra_inside": Feature("an unshared word stands inside a name"),
             "extra_at_end": Feature("the names that end in an unmatched token"),

@@ -100,8 +100,8 @@ def _add_extra_word_features(
     is_prefix = is_one_sided and prefix_length >= shorter.token_count
     features.generic_extra = generic_count > 0 and specific_count == 0
     features.generic_swapped = not is_one_sided and not features.substituted_tokens
-    features.extra_count = specific_count + generic_count
-    features.extra_idf = left_totals.specific_idf + right_totals.specific_idf
+    features.extra_word_count = specific_count + generic_count
+    features.extra_idf_sum = left_totals.specific_idf + right_totals.specific_idf
     features.extra_after_separator = is_one_sided and left_totals.head_count + right_totals.head_count == 0
     features.extra_in_full_names = form_relation >= SAME_LEGAL_FORM
     features.extra_without_legal_form = is_one_sided and form_relation == ONE_LEGAL_FORM and shorter.legal_form == 0
