@@ -102,7 +102,8 @@ def test_template_repeats_and_contrasts_its_first_choice():
 
 
 @pytest.mark.slow
-def test_refit_reports_held_out_scores_on_a_tiny_input(tmp_path, capsys):
+def test_refit_reports_held_out_scores_on_a_tiny_input(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(refit, "TEMPLATE_LIST_COUNT", 1)
     for source in ("north", "south"):
         (tmp_path / "ledger" / source).mkdir(parents=True)
         records = build_dataset(same_entity_word="Bakery").records

@@ -2,7 +2,7 @@
 
     python tools/refit.py DATA [--names FILE] [--write] [--folds N] [--columns-only] [--held-out DIRECTORY]
 
-DATA is a directory of labeled datasets; see matcher/training/datasets.py. Run it from an editable installation.
+DATA is a directory of labeled datasets; see retraining/datasets.py. Run it from an editable installation.
 """
 
 import argparse
@@ -231,7 +231,7 @@ def measure_blocking_recall(dataset: DedupeDataset) -> dict[str, float]:
     is_similar = process.cpdist(strings[left], strings[right], scorer=fuzz.token_sort_ratio) >= MIN_TOKEN_SORT_RATIO
     components = find_connected_components(len(strings), left[is_candidate], right[is_candidate])
     is_connected = components[left] == components[right]
-    return {"candidate": is_candidate[is_similar].mean(), "connected": is_connected[is_similar].mean()}
+    return dict(pd.DataFrame({"candidate": is_candidate, "connected": is_connected})[is_similar].mean())
 
 
 def print_report(
