@@ -143,7 +143,7 @@ def test_link_rejects_affiliate(affiliate):
         ("Ondry", "Ondry, Inc.", 2),
         ("Ondry Saltgrass", "Saltgrass Ondry", 1.5),
         ("OSP", "Ondry Saltgrass Pantry", -1.4),
-        ("Ondry Saltgrass Pantry", "OSP", -9),
+        ("Ondry Saltgrass Pantry", "OSP", -11),
         ("First Ondry Bank", "Ondry First Bank", -9),
         ("Ondry GmbH", "Ondry Inc", -9),
     ],
@@ -177,3 +177,10 @@ def test_word_that_many_names_of_the_list_share_is_not_distinctive():
 @pytest.mark.parametrize(("left", "right"), [("Ondry Market #12", "Ondry Market #31"), ("1st Ondry", "One Ondry")])
 def test_names_that_differ_only_in_removed_or_replaced_text_are_not_certain(left, right):
     assert matcher.explain(left, right).match_score < 1
+
+
+@pytest.mark.parametrize("suffix", ["College", "Cricket Club", "Hospital"])
+def test_link_rejects_another_type_of_organization_in_the_same_town(suffix):
+    towns = [start + end for start in ("Ond", "Salt", "Wex", "Dray", "Kol") for end in ("bury", "ham", "wick", "ford")]
+    links = matcher.link([f"{town} {suffix}" for town in towns], [f"{town} Borough Council" for town in towns])
+    assert set(links.match_status) == {"none"}

@@ -1,4 +1,4 @@
-"""Adapt the pair model to one list: an offset for how common duplicates are in it, and lower bounds for `link`.
+"""Adapt the pair model to one list: an offset for how common duplicates are in it, and bounds for `link`.
 
 The same small difference is a typo in a ledger and another company in a register. The scores of the list's candidate
 pairs tell them apart. Clear non-matches occur by chance in any list, and doubtful matches mostly where one entity is
@@ -38,6 +38,9 @@ _SAME_WORDS_LOG_ODDS = 2.0
 _REORDERED_WORDS_LOG_ODDS = 1.5
 _ACRONYM_LOG_ODDS = -1.4  # reaches review if up to four entities have the acronym
 _MIN_ACRONYM_LENGTH = 3
+# A lone candidate has no rival, so these two weak kinds of evidence would otherwise be enough for a match.
+_MAX_TYPE_CONFLICT_LOG_ODDS = -0.4  # "Ardley College" against "Ardley Borough Council"
+_REFERENCE_ACRONYM_PENALTY = 2.0  # a large reference has some entity with almost any query's initials
 
 _IS_FORM_OR_ALIAS_DIFFERENCE = build_feature_mask(
     [
@@ -76,6 +79,18 @@ def _compute_link_floors(features: Float32Array) -> Float64Array:
     return floors
 
 
+def _apply_link_limits(features: Float32Array, log_odds: Float64Array) -> Float64Array:
+    """Return `log_odds` after the penalty and the bounds of `link`."""
+    columns = features.reshape(-1).view(FEATURE_DTYPE)
+    is_reference_acronym = (
+        (columns["acronym"] > 0) & (columns["min_token_count"] == 1) & (columns["query_length_excess"] > 0)
+    )
+    ceilings = np.where(columns["type_conflict"] > 0, _MAX_TYPE_CONFLICT_LOG_ODDS, np.inf)
+    return np.clip(
+        log_odds - _REFERENCE_ACRONYM_PENALTY * is_reference_acronym, _compute_link_floors(features), ceilings
+    )
+
+
 class ListModel(NamedTuple):
     """A pair model with the offsets for one list.
 
@@ -96,7 +111,7 @@ class ListModel(NamedTuple):
         """
         offsets: Float64Array = self.offsets[np.where(strata < len(self.offsets), strata, 0)]
         if self.is_link:
-            return np.maximum(offsets, _compute_link_floors(features) - log_odds)
+            return _apply_link_limits(features, log_odds + offsets) - log_odds
         rows = np.flatnonzero(features[:, list(FEATURES).index("same_tokens")])
         rows = rows[~features[rows][:, _IS_FORM_OR_ALIAS_DIFFERENCE].any(axis=1)]
         offsets[rows] = np.maximum(offsets[rows], 0)
