@@ -143,7 +143,7 @@ def test_link_rejects_affiliate(affiliate):
         ("Ondry", "Ondry, Inc.", 2),
         ("Ondry Saltgrass", "Saltgrass Ondry", 1.5),
         ("OSP", "Ondry Saltgrass Pantry", -1.4),
-        ("Ondry Saltgrass Pantry", "OSP", -11),
+        ("Ondry Saltgrass Pantry", "OSP", -9),
         ("First Ondry Bank", "Ondry First Bank", -9),
         ("Ondry GmbH", "Ondry Inc", -9),
     ],

@@ -43,7 +43,7 @@ def _generate_brand(generator: random.Random) -> str:
 def _misspell(word: str, generator: random.Random) -> str:
     """Return `word` with a letter after the first deleted, doubled, inserted, replaced or swapped with the next."""
     index = generator.randrange(1, len(word) - 1)
-    letter, next_letter = word[index : index + 2]
+    letter, next_letter = word[index], word[index + 1]
     vowel = generator.choice("aeiou".replace(letter, ""))
     edits = ["", 2 * letter, letter + vowel, *([vowel] if letter in "aeiou" else [])]
     misspellings = [word[:index] + edit + word[index + 1 :] for edit in edits]
