@@ -30,7 +30,7 @@ from matcher.scoring.model import TreeEnsemble, decode_trees
 
 MODEL_FILE = "group_model.json"
 GROUP_THRESHOLD = 0.5
-_FOUNDING_ODDS = 1.6  # a wrong group costs more than a missing one, so a new brand needs these odds
+_FOUNDING_ODDS = 2.0  # a wrong group costs more than a missing one, so a new group needs these odds
 RULE_SCORE = 0.9  # of a shared government or domain, which no labeled list measures
 _MIN_BRAND_SHARE = 0.15  # a brand that fewer of a cluster's rows have may be an agent's, or come from a wrong merge
 # The reason of a score: the brand step, and then each of `affiliations.EVIDENCE_KINDS`.
@@ -101,7 +101,7 @@ def find_brands(names: NameList, classifier: Classifier, workers: Workers) -> Br
         limits = np.where(
             is_query, scores, np.minimum(scores[partner_branches], scores[partner_branches[partner_branches]])
         )
-        scores = np.minimum(scores, limits / (limits + _FOUNDING_ODDS * (1 - limits)))[forks.branch_of_entry]
+        scores = np.minimum(scores, _discount_scores(limits))[forks.branch_of_entry]
         partner_branches = partner_branches[forks.branch_of_entry]
         entries, is_query, is_accepted = forks.entries, names.is_query[forks.entries], scores >= GROUP_THRESHOLD
         is_better = (brands.hashes[entries] == NO_BRAND) & ((scores > brands.scores[entries]) | is_accepted)
@@ -112,6 +112,10 @@ def find_brands(names: NameList, classifier: Classifier, workers: Workers) -> Br
         brands.hashes[entries] = names.prefix_hashes[forks.length - 1, entries]
         brands.lengths[entries] = forks.length
     return brands
+
+
+def _discount_scores(scores: Float64Array) -> Float64Array:
+    return scores / (scores + _FOUNDING_ODDS * (1 - scores))
 
 
 def _select_partners(scores: Float64Array, fork_of_branch: IntArray, is_query: BoolArray) -> IntArray:
@@ -158,6 +162,8 @@ def infer_memberships(names: NameList, pairs: ClusterPairs, model: GroupModel, w
     groups = group_by_brand(names, brands, cluster_entries)
     proposals = propose_affiliations(names, groups, ~brands.is_government, pairs)
     proposal_scores = model.affiliations.predict_scores(proposals.features)
+    is_new_group = np.bincount(groups, names.is_main, 1)[proposals.targets] == 1
+    proposal_scores = np.where(is_new_group, _discount_scores(proposal_scores), proposal_scores)
     best = find_group_argmin(proposals.sources, -proposal_scores)
     accepted = best[(proposal_scores[best] >= GROUP_THRESHOLD) & ~names.is_query[proposals.sources[best]]]
     labels = find_connected_components(len(names), proposals.sources[accepted], proposals.targets[accepted])

@@ -44,6 +44,7 @@ class GroupWords(NamedTuple):
     functions: frozenset[str]
     associations: frozenset[str]
     trades: frozenset[str]
+    regions: frozenset[str]
 
 
 @functools.cache

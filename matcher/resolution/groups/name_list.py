@@ -59,7 +59,7 @@ _MODIFIER_FLAGS = (
 )
 _TAIL_CLASSES = ("is_association", "is_type", "is_place", "is_surname", "is_activity", "has_no_role")
 _BACKGROUND_FIRST_TOKEN_COUNT = 200_000  # about that of the corpus; it only sets the scale of the information
-_TRADE_COUNT = 500  # the continuation count of an English word such as "bakery"
+_LISTED_WORD_COUNT = 500  # for a trade or region of groups.toml: the continuation count of a word such as "bakery"
 _MIN_FIRST_TOKEN_COUNT = 5_000  # a token's share of a shorter list overstates how common it is
 MIN_RARE_INFORMATION = 10.0  # the token continues fewer than ten first tokens of the corpus
 # A short list has the family rate of a typical ledger, which weighs as much as this many of its own rare tokens.
@@ -168,13 +168,14 @@ class NameList:
         list_continuations = np.bincount(unpack_pairs(pairs)[0], minlength=len(self.hashes))
         first_token_count = max(len(sort_unique(first_ids[~self.is_query])), _MIN_FIRST_TOKEN_COUNT)
         counts = load_background_counts().lookup_columns(self.hashes)
-        is_trade = self.mark_tokens(self.words.trades)
-        counts["dictionary"] = np.maximum(counts["dictionary"], is_trade * _TRADE_COUNT)
+        is_trade, is_region = map(self.mark_tokens, (self.words.trades, self.words.regions))
+        counts["dictionary"] = np.maximum(counts["dictionary"], (is_trade | is_region) * _LISTED_WORD_COUNT)
         background_shares = (
             np.maximum(counts["continuations"], counts["dictionary"]) + 1
         ) / _BACKGROUND_FIRST_TOKEN_COUNT
         list_shares = (list_continuations - 1).clip(0) / first_token_count
         roles = word_roles.load_word_roles().lookup_roles(self.hashes) | is_trade * word_roles.ORGANIZATION_TYPE
+        roles |= is_region * word_roles.PLACE
         is_function_word = self.flags & attributes.IS_FUNCTION_WORD != 0
         features = counts | {
             "information": -np.log(np.maximum(background_shares, list_shares)) * ~is_function_word,
