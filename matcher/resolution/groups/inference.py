@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.resolution.groups.affiliations import ClusterPairs, propose_affiliations
+from matcher.resolution.groups.affiliations import EVIDENCE_KINDS, ClusterPairs, propose_affiliations
 from matcher.resolution.groups.governments import NO_BRAND, find_governments
 from matcher.resolution.groups.name_list import Features, NameList, find_integers
 from matcher.resolution.groups.prefix_tree import compute_branch_features, iterate_forks
@@ -31,6 +31,7 @@ from matcher.scoring.model import TreeEnsemble, decode_trees
 MODEL_FILE = "group_model.json"
 GROUP_THRESHOLD = 0.5
 _FOUNDING_ODDS = 2.0  # a wrong group costs more than a missing one, so a new group needs these odds
+_MIN_COVERAGE = 0.5  # of a group's rows; one "Cordis (Aramark)" does not put Cordis under Aramark
 RULE_SCORE = 0.9  # of a shared government or domain, which no labeled list measures
 _MIN_BRAND_SHARE = 0.15  # a brand that fewer of a cluster's rows have may be an agent's, or come from a wrong merge
 # The reason of a score: the brand step, and then each of `affiliations.EVIDENCE_KINDS`.
@@ -162,6 +163,8 @@ def infer_memberships(names: NameList, pairs: ClusterPairs, model: GroupModel, w
     groups = group_by_brand(names, brands, cluster_entries)
     proposals = propose_affiliations(names, groups, ~brands.is_government, pairs)
     proposal_scores = model.affiliations.predict_scores(proposals.features)
+    coverages = np.max([proposals.features[f"{kind}_source_coverage"] for kind in EVIDENCE_KINDS], axis=0)
+    proposal_scores *= coverages > _MIN_COVERAGE
     is_new_group = np.bincount(groups, names.is_main, 1)[proposals.targets] == 1
     proposal_scores = np.where(is_new_group, _discount_scores(proposal_scores), proposal_scores)
     best = find_group_argmin(proposals.sources, -proposal_scores)
