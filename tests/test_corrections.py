@@ -10,7 +10,10 @@ import pytest
 import matcher
 
 VENDORS = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv", dtype=str, keep_default_na=False)
-FRAME = VENDORS[["vendor_id", "name"]].rename(columns={"vendor_id": "id"}).sort_values("name")[40:190]
+SAMPLE_NAMES = sorted(VENDORS.name)[40:140]
+LONG_NAMES = [name for name in SAMPLE_NAMES if len(name) > 22][::4]
+MISSPELLINGS = [name[:index] + name[index + 1 :] for name in LONG_NAMES for index in range(3, 20, 3)]
+FRAME = pd.DataFrame({"name": SAMPLE_NAMES + MISSPELLINGS}).assign(id=lambda frame: frame.index.map("V{}".format))
 # At this threshold the clusters are large and loose, so that a correction could easily disturb them.
 THRESHOLD = 0.03
 COLUMNS = ["decision", "left_id", "right_id", "action"]
