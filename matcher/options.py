@@ -19,11 +19,7 @@ from matcher.errors import (
     validate_positive_int,
     validate_threshold,
 )
-from matcher.settings import IDF_SCHEMES as IDF_SCHEMES
-from matcher.settings import TF_SCHEMES as TF_SCHEMES
-from matcher.settings import Options, option
-from matcher.settings import Settings as Settings
-from matcher.settings import build_settings as build_settings
+from matcher.settings import Options, Settings, option
 
 if TYPE_CHECKING:
     from matcher.io.input_table import DecisionTables, TableOrPath

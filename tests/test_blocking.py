@@ -16,9 +16,9 @@ from matcher.blocking.similarity_join import (
 )
 from matcher.names.encoder import fit_transform_names
 from matcher.names.vocabulary.weighting import SparseRows
-from matcher.options import Settings
 from matcher.runtime.arrays import to_string_array, unpack_pairs
 from matcher.runtime.parallel import Workers
+from matcher.settings import Settings
 
 SEEDS = st.integers(0, 2**32 - 1)
 

@@ -14,7 +14,6 @@ from matcher.names.features.definitions import FEATURES
 from matcher.names.features.pair_buffer import PAIR_DTYPE
 from matcher.names.features.string_features import DISTANCE_OVER_LIMIT, compute_edit_distance
 from matcher.names.vocabulary.tokens import load_priors
-from matcher.options import Settings
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.hashing import hash_strings
 from matcher.runtime.jit import kernel
@@ -27,6 +26,7 @@ from matcher.scoring.model import (
     build_linear_correction,
     load_builtin_model,
 )
+from matcher.settings import Settings
 from retraining.examples import build_name_scorer
 
 

@@ -21,15 +21,16 @@ from matcher.errors import MatcherError
 from matcher.fields.cleaning import get_value_list, load_column_rules
 from matcher.fields.columns import resolve_columns
 from matcher.fields.frequencies import count_distinct, estimate_entities_per_name
-from matcher.fields.multivalued import pool_values
+from matcher.fields.multivalued import merge_values
 from matcher.fields.record_encoder import fit_transform_records, transform_records
 from matcher.fields.type_inference import infer_field_type
 from matcher.fields.types import FIELD_TYPES
 from matcher.fields.values import NEUTRAL_SIMILARITY, ValuePairs, concatenate_values
 from matcher.names.normalization.rule_compiler import compile_rules
-from matcher.options import FIELD_TYPE_NAMES, Comparison, Settings
+from matcher.options import FIELD_TYPE_NAMES, Comparison
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.parallel import Workers
+from matcher.settings import Settings
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -37,7 +38,7 @@ seeded = settings(derandomize=True, deadline=None, max_examples=60)
 def parse_values(type_name, strings):
     field_type = FIELD_TYPES[type_name]
     cleaned = field_type.clean_values(to_string_array(strings), compile_rules().placeholders)
-    return field_type.parse_values(pool_values([cleaned])[0][: len(strings)] if field_type.is_multivalued else cleaned)
+    return field_type.parse_values(merge_values([cleaned])[0][: len(strings)] if field_type.is_multivalued else cleaned)
 
 
 def compute_similarity(type_name, left, right):

@@ -105,10 +105,10 @@ def path(tmp_path):
 
 @pytest.fixture
 def ask(server, path):
-    def ask_server(pairs, **options):
+    def query_server(pairs, **options):
         return judge_pairs(pairs, **{"endpoint": server.url, "model": "test", "judgments": path} | options)
 
-    return ask_server
+    return query_server
 
 
 def get_evidence(judgments):

@@ -11,11 +11,11 @@ import pytest
 
 import matcher
 from matcher.errors import MatcherError
-from matcher.options import build_settings
 from matcher.runtime.arrays import factorize_keys, find_group_argmin, take_or_default, to_string_array
 from matcher.runtime.hashing import build_hash_table, find_indices, hash_strings, lookup_keys
 from matcher.runtime.parallel import Workers, progress_listener
 from matcher.runtime.resources import import_optional
+from matcher.settings import build_settings
 
 
 @pytest.mark.parametrize("key_count", [0, 1, 1000])

@@ -7,7 +7,6 @@ import pytest
 import matcher
 from matcher.io.tables.column_lookup import find_name_column
 from matcher.names.encoder import fit_transform_names
-from matcher.options import Settings
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.parallel import Workers
 from matcher.runtime.resources import RULES_DIRECTORY
@@ -22,6 +21,7 @@ from matcher.scoring.model import (
     parse_model,
 )
 from matcher.scoring.name_scorer import NameScorer
+from matcher.settings import Settings
 from retraining.datasets import read_labeled_pairs
 from retraining.examples import build_name_scorer
 

@@ -240,8 +240,8 @@ def test_names_that_lose_different_text_stay_distinct():
 
 def test_a_surname_or_a_type_of_body_is_not_a_chain():
     towns = ["Austin", "Charlotte", "Houston", "Dallas", "Tulsa"]
-    assert learn_affixes(["Transit Authority", *(f"Transit Authority - {town}" for town in towns)]) == set()
-    assert learn_affixes(["Nowak", *(f"Nowak, {given}" for given in ["Austin", "Charlotte", "Mary", "John"])]) == set()
+    assert fit_affixes(["Transit Authority", *(f"Transit Authority - {town}" for town in towns)]) == set()
+    assert fit_affixes(["Nowak", *(f"Nowak, {given}" for given in ["Austin", "Charlotte", "Mary", "John"])]) == set()
 
 
 def generate_stems(count, seed=0):
@@ -262,7 +262,7 @@ AFFIXED_NAMES = [
 ]
 
 
-def learn_affixes(names):
+def fit_affixes(names):
     rules = fit_names(names)[1]
     return {(affix.kind, affix.text) for affix in rules.affixes}
 
@@ -309,7 +309,7 @@ def test_queries_use_the_affixes_of_the_reference():
     ],
 )
 def test_words_of_affiliates_are_not_affixes(template):
-    assert learn_affixes([*STEMS, *map(template.format, STEMS)]) == set()
+    assert fit_affixes([*STEMS, *map(template.format, STEMS)]) == set()
 
 
 def test_a_learned_affix_stays_where_it_is_the_distinctive_part():
@@ -319,7 +319,7 @@ def test_a_learned_affix_stays_where_it_is_the_distinctive_part():
 
 
 def test_a_suffix_that_rarely_leaves_a_name_is_not_an_affix():
-    assert learn_affixes([*STEMS, *(f"{stem} qixvo" for stem in [*STEMS, *generate_stems(100, seed=1)])]) == set()
+    assert fit_affixes([*STEMS, *(f"{stem} qixvo" for stem in [*STEMS, *generate_stems(100, seed=1)])]) == set()
 
 
 @pytest.mark.parametrize(
@@ -328,7 +328,7 @@ def test_a_suffix_that_rarely_leaves_a_name_is_not_an_affix():
     ids=["never alone", "no site among the slots"],
 )
 def test_a_stem_is_not_a_chain_without_evidence(names):
-    assert learn_affixes(names) == set()
+    assert fit_affixes(names) == set()
 
 
 def test_sampled_learning_equals_normalizing_with_the_learned_rules(monkeypatch):
@@ -342,7 +342,7 @@ def test_sampled_learning_equals_normalizing_with_the_learned_rules(monkeypatch)
         *(f"{s} legacyid" for s in stems[200:]),
     ]
     fitted, rules = fit_names(names)
-    assert learn_affixes(names[::-1]) == {("chain", "quillmart"), ("prefix", "zedpay"), ("suffix", "legacyid")}
+    assert fit_affixes(names[::-1]) == {("chain", "quillmart"), ("prefix", "zedpay"), ("suffix", "legacyid")}
     assert max(affix.name_count for affix in rules.affixes) < 150
     assert fit_names([*names, *(f"{name} " for name in names)])[1].affixes == rules.affixes
     expected = normalize_rows(to_string_array(names), rules, Workers())

@@ -125,7 +125,7 @@ def find_local_words(institutions: pd.DataFrame) -> set[str]:
     return set(statistics.index[(statistics["mean"] >= MIN_TOWN_SHARE) & (statistics["size"] > 1)])
 
 
-def learn_translations(names: pd.DataFrame, english_words: set[str]) -> pd.Series:
+def fit_translations(names: pd.DataFrame, english_words: set[str]) -> pd.Series:
     """Return the English translation of each foreign word, from the English and the other names of each entity."""
     words = split_words(names.name).reset_index(names="name_index").drop_duplicates(["name_index", "word"])
     words["entity"] = names.entity[words.name_index].to_numpy()
@@ -222,7 +222,7 @@ def build_word_roles(corpus: pd.Series, institutions: pd.DataFrame, others: list
     is_english = institutions.country.isin(["US", "GB"]) & (institutions.type == "label")
     english_counts = split_words(institutions.name[is_english]).word.value_counts()
     english_words = set(english_counts.index[english_counts >= MIN_FIRST_WORD_COUNT])
-    translations = learn_translations(institutions, english_words)
+    translations = fit_translations(institutions, english_words)
     translations = translations[~translations.index.isin(english_words) & translations.str.fullmatch(WORD_PATTERN)]
     places |= set(translations.index[translations.isin(places)])
     activities -= places

@@ -28,7 +28,7 @@ from build_brands import COUNTRY_SUFFIX
 from matcher.names.word_roles import SURNAME, load_word_roles
 from matcher.options import DEDUPE_THRESHOLD
 from matcher.resolution.groups import inference
-from matcher.resolution.groups.affiliations import ClusterPairs, propose_affiliations
+from matcher.resolution.groups.affiliations import ClusterPairs, generate_affiliations
 from matcher.resolution.groups.governments import NO_BRAND, find_governments
 from matcher.resolution.groups.knowledge import BRAND, BRANDS_FILE, load_background_counts, load_known_brands
 from matcher.resolution.groups.name_list import PRIOR_FAMILY_RATE, NameList, build_name_list
@@ -114,7 +114,7 @@ def add_strangers(records: pd.DataFrame, corpus: pd.DataFrame, random: np.random
     return pd.concat([records, pd.DataFrame({"name": names, "entity": "stranger " + names})])
 
 
-def shorten_list(records: pd.DataFrame, word_count: int, random: np.random.Generator) -> pd.DataFrame:
+def sample_list(records: pd.DataFrame, word_count: int, random: np.random.Generator) -> pd.DataFrame:
     """Keep two to four names for each of `word_count` first words."""
     records = records.sample(frac=1, random_state=random)
     codes = pd.factorize(extract_leading_words(records.name).one)[0]
@@ -195,7 +195,7 @@ def load_lists(directory: Path) -> Iterator[TrainingList]:
         yield encode_list(source, "whole", records, 1)
         yield encode_list(source, "mixed", mixed, 1)
         yield encode_list(source, "thinned", mixed.sample(frac=0.25, random_state=random), 1)
-        yield encode_list(source, "short", shorten_list(mixed, 3000, random), 1)
+        yield encode_list(source, "short", sample_list(mixed, 3000, random), 1)
 
     for records in generate_brand_lists(corpus, random):
         yield encode_list("brands", "short", records, 1)
@@ -207,7 +207,7 @@ def load_lists(directory: Path) -> Iterator[TrainingList]:
     independent["institutions"] = registry.assign(name=registry.name.str.replace(COUNTRY_SUFFIX, "", regex=True))
     for source, records in independent.items():
         yield encode_list(source, "whole", records, INDEPENDENT_WEIGHT)
-        yield encode_list(source, "short", shorten_list(records, 1000, random), INDEPENDENT_WEIGHT)
+        yield encode_list(source, "short", sample_list(records, 1000, random), INDEPENDENT_WEIGHT)
 
 
 class Examples(NamedTuple):
@@ -246,7 +246,7 @@ def build_affiliation_examples(data: TrainingList, branches: inference.Classifie
     names = data.names
     brands = inference.find_brands(names, branches, Workers())
     groups = inference.group_by_brand(names, brands, inference.select_cluster_entries(names, brands))
-    proposals = propose_affiliations(names, groups, ~brands.is_government, data.pairs)
+    proposals = generate_affiliations(names, groups, ~brands.is_government, data.pairs)
     entries = pd.DataFrame({"group": groups, "label": data.labels})
     shares = entries.groupby("group").label.value_counts(normalize=True).rename("share").reset_index()
     table = pd.DataFrame({"group": proposals.sources, "target": proposals.targets}).reset_index().merge(shares)

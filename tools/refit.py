@@ -25,13 +25,14 @@ from matcher.names.normalization.normalizer import normalize_rows
 from matcher.names.normalization.rule_compiler import compile_rules
 from matcher.names.vocabulary.tokens import PRIORS_FILE, TOTAL_ROW_TOKEN, split_tokens
 from matcher.names.vocabulary.vocabulary import count_document_frequencies
-from matcher.options import DEDUPE_THRESHOLD, Settings
+from matcher.options import DEDUPE_THRESHOLD
 from matcher.runtime.arrays import find_connected_components, pack_pairs
 from matcher.runtime.parallel import Workers, count_usable_cores
 from matcher.scoring.field_weights import LOCATION_WEIGHTS_FILE
 from matcher.scoring.list_prior import NOISE_OFFSET_RANGE
 from matcher.scoring.model import MODEL_FILE, PairModel, format_model, load_builtin_model
 from matcher.scoring.scale import to_probability
+from matcher.settings import Settings
 from retraining.datasets import (
     EXCLUDED_SOURCE,
     Dataset,
@@ -269,7 +270,7 @@ def print_report(
         print(f"\n{title}\n{table.to_string(float_format='{:.3f}'.format, na_rep='')}")
 
 
-def refit_location_weights(
+def update_location_weights(
     directory: Path, full_model: PairModel, held_out_models: dict[str, PairModel], *, should_write: bool
 ) -> None:
     """Fit and report the location weights. A held-out list also gets its held-out pair model, if there is one."""
@@ -305,7 +306,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--exclude-countries", nargs="*", default=[], help="ISO codes to drop from the knowledge files")
     args = parser.parse_args(arguments)
     if args.columns_only:
-        refit_location_weights(args.data, load_builtin_model(), {}, should_write=args.write)
+        update_location_weights(args.data, load_builtin_model(), {}, should_write=args.write)
         return
     if args.names:
         write_priors(args.names)
@@ -336,7 +337,7 @@ def main(arguments: list[str] | None = None) -> None:
             (args.held_out / f"{source}.json").write_text(format_model(model), "utf-8")
     if held_out_models:
         print_report(datasets, examples, full_model, held_out_models)
-    refit_location_weights(args.data, full_model, held_out_models, should_write=args.write)
+    update_location_weights(args.data, full_model, held_out_models, should_write=args.write)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from matcher.api.scored_result import ScoredResult, return_input_type
+from matcher.api.scored_result import ScoredResult, restore_input_type
 from matcher.errors import check_keywords
 from matcher.io.tables.result_columns import append_result_columns
 from matcher.resolution.link import LinkRun
@@ -20,7 +20,7 @@ class Links(ScoredResult[LinkRun]):
     `Reference.score`. An invalid argument raises `MatcherError`.
     """
 
-    @return_input_type
+    @restore_input_type
     def link(self, threshold: float | None = None, *, top: int | None = None) -> pd.DataFrame:
         """Link each query.
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from matcher.api.scored_result import ScoredResult, return_input_type, run_with_judge
+from matcher.api.scored_result import ScoredResult, restore_input_type, run_with_judge
 from matcher.blocking.name_candidates import compute_name_cosines
 from matcher.errors import MatcherError, Parameter, check_keywords
 from matcher.io.sources import CombinedInput, Inputs
@@ -56,7 +56,7 @@ class Matches(ScoredResult[DedupeRun]):
         self.settings = options.settings
         self.scored = self.run.scored
 
-    @return_input_type
+    @restore_input_type
     def dedupe(self, threshold: float | None = None) -> pd.DataFrame:
         """Cluster the rows.
 
@@ -73,7 +73,7 @@ class Matches(ScoredResult[DedupeRun]):
                 columns[result_name] = self.frame[column_name].array.take(self.run.select_survivors(clusters))
         return append_result_columns(self.frame, columns | self.run.get_group_columns(clusters))
 
-    @return_input_type
+    @restore_input_type
     def pairs(self, threshold: float = PAIRS_THRESHOLD) -> pd.DataFrame:
         """List the candidate pairs that score at least `threshold`.
 
@@ -100,7 +100,7 @@ class Matches(ScoredResult[DedupeRun]):
         }
         return pd.DataFrame(columns)
 
-    @return_input_type
+    @restore_input_type
     def golden(self, threshold: float | None = None) -> pd.DataFrame:
         """Select each cluster's surviving row.
 
@@ -115,7 +115,7 @@ class Matches(ScoredResult[DedupeRun]):
         with self.run.create_workers().measure_stage("golden"):
             return build_golden_list(self.run, clusters, self.run.fill_columns)
 
-    @return_input_type
+    @restore_input_type
     def totals(self, threshold: float | None = None) -> pd.DataFrame:
         """Sum the `amount` column exactly. Total rows and rows with no name are left out, and reported in `warnings`.
 
@@ -134,7 +134,7 @@ class Matches(ScoredResult[DedupeRun]):
             raise MatcherError("Totals need a column of amounts: select it with ", Parameter("amount"), ".")
         return convert_totals(self.run.get_totals(self.run.get_clusters(threshold)))
 
-    @return_input_type
+    @restore_input_type
     def changes(self, threshold: float | None = None) -> pd.DataFrame:
         """Compare the clusters with the previous result.
 
@@ -155,7 +155,7 @@ class Matches(ScoredResult[DedupeRun]):
             clusters.changes, previous, clusters.row_of_label, clusters.ids, clusters.canonical_names
         )
 
-    @return_input_type
+    @restore_input_type
     def synonyms(self) -> pd.DataFrame:
         """Return the abbreviations, misspellings, compounds and affixes learned from the list, most frequent first."""
         from matcher.names.vocabulary.synonyms import build_synonym_table

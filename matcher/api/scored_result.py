@@ -28,7 +28,7 @@ Method = TypeVar("Method", bound=Callable[..., pd.DataFrame])
 _SECONDS_DECIMALS = 3
 
 
-def return_input_type(method: Method) -> Method:
+def restore_input_type(method: Method) -> Method:
     """Make a method of a `ScoredResult` return a polars or Arrow table, if its input was one."""
 
     @functools.wraps(method)
@@ -100,7 +100,7 @@ class ScoredResult(Generic[RunType]):
         result.run = self.run.with_decisions(decisions)
         return result
 
-    @return_input_type
+    @restore_input_type
     def review(self, threshold: float | None = None, *, limit: int | None = MAX_REVIEW_PAIRS) -> pd.DataFrame:
         """List the uncertain pairs that have no decision.
 

@@ -15,7 +15,7 @@ from matcher.blocking.similarity_join import (
     probe_index,
 )
 from matcher.errors import MatcherError, Parameter, validate_all, validate_positive_int
-from matcher.names.vocabulary.weighting import SparseRows, compute_tf, normalize_rows
+from matcher.names.vocabulary.weighting import SparseRows, compute_tf, scale_to_unit_norm
 from matcher.runtime.arrays import compute_ranks
 from matcher.runtime.parallel import Workers, count_usable_cores
 
@@ -48,7 +48,7 @@ def _build_unit_rows(matrix: Any) -> tuple[SparseRows, int]:
     renumbered.sort_indices()
     offsets = renumbered.indptr.astype(np.int64)
     # Dividing by each row's maximum first prevents overflow and underflow in the squares.
-    weights = normalize_rows(compute_tf(renumbered.data, offsets, "max"), offsets)
+    weights = scale_to_unit_norm(compute_tf(renumbered.data, offsets, "max"), offsets)
     return SparseRows(offsets, renumbered.indices.astype(np.int32), weights), term_count
 
 

@@ -69,7 +69,7 @@ def fold_values(strings: pa.Array) -> pa.Array:
     return pc.ascii_trim_whitespace(pc.ascii_lower(transform_selected(strings, needs_folding, _fold_unicode)))
 
 
-def preprocess_values(strings: pa.Array, placeholders: pa.Array) -> pa.Array:
+def prepare_values(strings: pa.Array, placeholders: pa.Array) -> pa.Array:
     """Truncate and fold `strings`, and replace placeholders such as "n/a" with ""."""
     strings = fold_values(pc.utf8_slice_codeunits(strings, 0, MAX_VALUE_LENGTH))
     missing_values = pa.concat_arrays([placeholders, to_string_array(get_value_list("blanks"))])

@@ -31,7 +31,7 @@ class FieldComparison(NamedTuple):
     entity_counts: IntArray  # the entities that have the compared value
 
 
-def pool_values(columns: Sequence[pa.Array]) -> tuple[pa.Array, AdditionalValues | None]:
+def merge_values(columns: Sequence[pa.Array]) -> tuple[pa.Array, AdditionalValues | None]:
     """Return each record's first value and then all additional values, from columns of space-separated lists."""
     if len(columns) == 1 and not pc.any(pc.match_substring(columns[0], " ")).as_py():
         return columns[0], None

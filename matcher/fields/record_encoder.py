@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from matcher.fields.columns import ResolvedColumn, split_names
 from matcher.fields.frequencies import ValueFrequencies, apply_frequencies, count_value_frequencies
-from matcher.fields.multivalued import arrange_values, pool_values
+from matcher.fields.multivalued import arrange_values, merge_values
 from matcher.fields.records import FieldWeights, Records, compute_name_traits, compute_record_keys, get_entity_keys
 from matcher.fields.type_inference import SAMPLE_SIZE, infer_field_type
 from matcher.fields.types import FIELD_TYPES
@@ -22,7 +22,6 @@ from matcher.fields.values import AdditionalValues, EncodedField, FieldValues, c
 from matcher.io.tables.conversion import to_strings
 from matcher.names.encoder import EncodedNames, FittedNameEncoder, fit_transform_names
 from matcher.names.normalization.rule_compiler import load_rules
-from matcher.options import Settings
 from matcher.runtime.arrays import (
     Int32Array,
     Int64Array,
@@ -36,6 +35,7 @@ from matcher.runtime.arrays import (
 )
 from matcher.runtime.hashing import combine_hashes, hash_strings
 from matcher.runtime.parallel import Workers
+from matcher.settings import Settings
 
 _CHUNK_SIZE = 1 << 16
 _STAGE = "columns"
@@ -247,7 +247,7 @@ def _parse_column(
     if not field_type.is_multivalued:
         strings = take_values(cleaned)
     elif cleaned is pooled[0]:
-        strings, additional = pool_values(list(map(take_values, pooled)))
+        strings, additional = merge_values(list(map(take_values, pooled)))
     else:
         strings = pa.repeat(pa.scalar("", pa.large_string()), len(row_indices))
     return _parse_strings(cleaned.type_name, strings, additional, workers)

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.fields.cleaning import fold_values, load_column_rules, normalize_punctuation, preprocess_values
+from matcher.fields.cleaning import fold_values, load_column_rules, normalize_punctuation, prepare_values
 from matcher.fields.types import DEFAULT_TYPE, DETECTION_ORDER, FIELD_TYPES, TEXT_SUBTYPES
 from matcher.fields.types.base import FieldType
 from matcher.runtime.arrays import factorize_keys, to_string_array
@@ -28,7 +28,7 @@ def infer_field_type(
     The column name decides unless the values contradict it, as in "VAT rate" or "Email sent".
     Text, even if requested, is refined to a subtype such as date.
     """
-    values = preprocess_values(sample, placeholders)
+    values = prepare_values(sample, placeholders)
     values = values.filter(pc.not_equal(values, ""))
     header = _split_column_name(column_name)
     field_type = FIELD_TYPES[requested_type_name] if requested_type_name else _match_header(header)

@@ -122,7 +122,7 @@ def combine_inputs(
     note = Message(f"Took the names from {', '.join(inferences)} (", Parameter("rename"), " chooses another column).")
     notes: list[str] = [note] if inferences else []
     tables, name_column = _align_columns(tables, name_columns, shared_name)
-    frame = _stack_rows(tables, list(tables_by_source))
+    frame = _concatenate_rows(tables, list(tables_by_source))
     return CombinedInput(frame, name_column, SOURCE_COLUMN, tables, notes, old_names=list(rename or ()))
 
 
@@ -247,7 +247,7 @@ def _align_columns(
     return aligned_tables, name_column
 
 
-def _stack_rows(tables: list[InputTable], source_names: list[str]) -> pd.DataFrame:
+def _concatenate_rows(tables: list[InputTable], source_names: list[str]) -> pd.DataFrame:
     frames = [table.frame for table in tables]
     column_names = list(dict.fromkeys(column for frame in frames for column in frame.columns))
     columns = [stack_column(frames, column_name) for column_name in column_names]
@@ -263,7 +263,7 @@ def stack_column(frames: list[pd.DataFrame], column_name: Hashable) -> "pd.Serie
     parts = [frame[column_name] for frame in frames if column_name in frame.columns]
     parts = [part for part in parts if len(part)] or parts
     if len({part.dtype for part in parts}) > 1:
-        parts = _unify_dtypes(parts)
+        parts = _align_dtypes(parts)
     stacked = pd.concat(parts, ignore_index=True)
     is_present = np.repeat([column_name in frame.columns for frame in frames], list(map(len, frames)))
     if is_present.all():
@@ -273,7 +273,7 @@ def stack_column(frames: list[pd.DataFrame], column_name: Hashable) -> "pd.Serie
     return stacked.set_axis(np.flatnonzero(is_present)).reindex(pd.RangeIndex(len(is_present)))
 
 
-def _unify_dtypes(parts: list["pd.Series[Any]"]) -> list["pd.Series[Any]"]:
+def _align_dtypes(parts: list["pd.Series[Any]"]) -> list["pd.Series[Any]"]:
     kinds = {part.dtype.kind for part in parts}
     if kinds in ({"i"}, {"f"}):
         return parts

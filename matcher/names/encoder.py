@@ -20,8 +20,8 @@ from matcher.names.vocabulary.tfidf import (
 from matcher.names.vocabulary.token_attributes import Lexicon, build_lexicon
 from matcher.names.vocabulary.tokens import load_priors, split_tokens
 from matcher.names.vocabulary.weighting import SparseRows
-from matcher.options import Settings
 from matcher.runtime.parallel import Workers
+from matcher.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class FittedNameEncoder:
 
     def transform(self, raw_names: pa.Array, workers: Workers) -> "EncodedNames":
         """Encode `raw_names`. Each name's encoding is independent of the other names."""
-        return _encode_names(raw_names, self.settings, workers, self, learn_affixes=False)
+        return _encode_names(raw_names, self.settings, workers, self, fit_affixes=False)
 
 
 @dataclass(frozen=True)
@@ -71,19 +71,19 @@ def fit_name_encoder(raw_names: pa.Array, settings: Settings, workers: Workers) 
 
 
 def fit_transform_names(
-    raw_names: pa.Array, settings: Settings, workers: Workers, *, learn_affixes: bool = True
+    raw_names: pa.Array, settings: Settings, workers: Workers, *, fit_affixes: bool = True
 ) -> EncodedNames:
     """Fit an encoder on `raw_names` and encode them, in one pass. The result's `encoder` is the fitted state."""
-    return _encode_names(raw_names, settings, workers, None, learn_affixes)
+    return _encode_names(raw_names, settings, workers, None, fit_affixes)
 
 
 def _encode_names(
-    raw_names: pa.Array, settings: Settings, workers: Workers, encoder: FittedNameEncoder | None, learn_affixes: bool
+    raw_names: pa.Array, settings: Settings, workers: Workers, encoder: FittedNameEncoder | None, fit_affixes: bool
 ) -> EncodedNames:
     """Run the encoding stages. If `encoder` is None, fit each part of it when its input is ready."""
     with workers.measure_stage("normalise"):
         rules = load_rules(settings) if encoder is None else encoder.lexicon.rules
-        learn = learn_affixes and settings.learns_affixes
+        learn = fit_affixes and settings.learns_affixes
         count_background = load_priors(settings.priors).lookup_counts if learn else None
         normalized, rules = fit_normalize_rows(raw_names, rules, workers, count_background)
     names = normalized.names

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from matcher.options import Settings
 from matcher.runtime.mapped_files import release_mapped_pages
+from matcher.settings import Settings
 
 Result = TypeVar("Result")
 CHUNK_SIZE = 32_768  # rows; enough to repay the Python overhead of a task, and few enough to balance the threads
@@ -88,17 +88,17 @@ class Workers:
         items = list(items)
         if self.thread_count == 1 or len(items) == 1:
             results = []
-            for result in self._track_progress(map(function, items), len(items)):
+            for result in self._report_progress(map(function, items), len(items)):
                 results.append(result)
                 release_mapped_pages()
             return results
         pool = ThreadPoolExecutor(self.thread_count)
         try:
-            return list(self._track_progress(pool.map(function, items), len(items)))
+            return list(self._report_progress(pool.map(function, items), len(items)))
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _track_progress(self, results: Iterable[Result], item_count: int) -> Iterator[Result]:
+    def _report_progress(self, results: Iterable[Result], item_count: int) -> Iterator[Result]:
         is_shown = self.show_progress and item_count >= _MIN_PROGRESS_ITEM_COUNT
         with open_progress_bar(self._stage_name, item_count, is_shown) as add_progress:
             for result in results:

@@ -119,11 +119,11 @@ def parse_probabilities(table: InputTable, texts: pa.Array) -> Float64Array:
 
 def _hash_rows(names: pa.Array, values: list[pa.Array]) -> tuple[Int64Array, Int64Array]:
     """Return each row's key by its name alone, and by its name and `values`."""
-    name_keys, value_keys = (hash_columns(map(keep_letters, columns), len(names)) for columns in ([names], values))
+    name_keys, value_keys = (hash_columns(map(extract_letters, columns), len(names)) for columns in ([names], values))
     return name_keys, combine_hashes(name_keys, value_keys)
 
 
-def keep_letters(strings: pa.Array) -> pa.Array:
+def extract_letters(strings: pa.Array) -> pa.Array:
     folded = pc.replace_substring(pc.utf8_upper(pc.utf8_normalize(strings, "NFKC")), "ẞ", "SS")
     return pc.replace_substring_regex(folded, r"[^\pL\pM\pN]+", "")
 

@@ -89,7 +89,7 @@ def compute_connected_components(job: Job, edges: Dataset) -> Dataset:
     """
     is_single_task = edges.row_count <= EDGES_PER_TASK
 
-    def route_edges(table: pa.Table) -> Partitioned:
+    def partition_edges(table: pa.Table) -> Partitioned:
         if is_single_task:
             return Partitioned(table, 0)
         table = table.filter(to_numpy(table["left"]) != to_numpy(table["right"]))
@@ -98,9 +98,9 @@ def compute_connected_components(job: Job, edges: Dataset) -> Dataset:
     def run_round(table: pa.Table) -> tuple[Output, ...]:
         stars, is_changed = _build_stars(table)
         components = partition_by(stars.rename_columns(["component", "node"]), "node")
-        return route_edges(stars), components, Collected(is_changed)
+        return partition_edges(stars), components, Collected(is_changed)
 
-    edges = job.map_partitions(route_edges, edges)
+    edges = job.map_partitions(partition_edges, edges)
     while True:
         edges, components, changes = job.run_stage(run_round, edges)
         if is_single_task or not any(changes):
@@ -114,7 +114,7 @@ def partition_by_component(job: Job, components: Dataset, *datasets: tuple[Datas
     """
     node_columns = [node_column for _, node_column in datasets]
 
-    def route_rows(component_table: pa.Table, *tables: pa.Table) -> tuple[Partitioned, ...]:
+    def partition_rows(component_table: pa.Table, *tables: pa.Table) -> tuple[Partitioned, ...]:
         outputs = []
         for table, node_column in zip(tables, node_columns, strict=True):
             keys = to_numpy(table[node_column])
@@ -123,7 +123,7 @@ def partition_by_component(job: Job, components: Dataset, *datasets: tuple[Datas
             outputs.append(Partitioned(table, keys))
         return tuple(outputs)
 
-    return job.run_stage(route_rows, components, *(dataset for dataset, _ in datasets))
+    return job.run_stage(partition_rows, components, *(dataset for dataset, _ in datasets))
 
 
 def build_decision_edges(rows: pa.Table) -> pa.Table:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from matcher.fields.record_encoder import list_raw_names
 from matcher.names.encoder import fit_name_encoder
-from matcher.names.normalization.learned_affixes import ChainCounts, count_chain_qualifiers, learn_affixes, sample_names
+from matcher.names.normalization.learned_affixes import ChainCounts, count_chain_qualifiers, fit_affixes, sample_names
 from matcher.names.normalization.normalizer import collapse_whitespace, parse_chunk
 from matcher.names.normalization.sites import QUALIFIER_DTYPE
 from matcher.names.vocabulary.abbreviations import CONTEXT_SHIFT, AbbreviationVotes, count_abbreviation_votes
@@ -18,10 +18,10 @@ from matcher.names.vocabulary.synonyms import add_synonyms, collect_contexts, fi
 from matcher.names.vocabulary.token_attributes import build_lexicon
 from matcher.names.vocabulary.tokens import load_priors, split_tokens
 from matcher.names.vocabulary.vocabulary import Vocabulary, build_vocabulary, count_document_frequencies
-from matcher.options import Settings
 from matcher.runtime.arrays import combine_chunks, get_utf8_buffers, to_numpy, to_string_array
 from matcher.runtime.hashing import combine_hashes, hash_strings
 from matcher.runtime.parallel import Workers
+from matcher.settings import Settings
 from matcher.spark.blocks import Partitioned, convert_binary_to_structs, convert_structs_to_binary, partition_by
 from matcher.spark.execution import Dataset, Job
 from matcher.spark.operators import collect_sums, drop_duplicates, sum_columns
@@ -65,7 +65,7 @@ def broadcast_affixes(job: Job, rows: Dataset, encoder: PartitionEncoder) -> Any
     )
     sample = pa.concat_tables(job.collect_results(select_sample, parsed_names))
     count_background = load_priors(encoder.options.settings.priors).lookup_counts
-    affixes = learn_affixes(sample, chain_counts, encoder.rules.phrases, count_background, Workers())
+    affixes = fit_affixes(sample, chain_counts, encoder.rules.phrases, count_background, Workers())
     if not affixes:
         return encoder.name_encoder
     name_encoder = encoder.name_encoder.value

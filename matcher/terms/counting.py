@@ -16,7 +16,6 @@ from matcher.names.encoder import EncodedNames, FittedNameEncoder, fit_transform
 from matcher.names.normalization.tokenizer import normalize_plain_text
 from matcher.names.vocabulary.tfidf import TokenizedNames, compute_tfidf_vectors
 from matcher.names.vocabulary.tokens import split_tokens
-from matcher.options import Settings
 from matcher.runtime.arrays import (
     Float64Array,
     Int64Array,
@@ -28,6 +27,7 @@ from matcher.runtime.arrays import (
     pack_pairs,
 )
 from matcher.runtime.parallel import Workers, create_workers
+from matcher.settings import Settings
 
 
 class TermSequence(NamedTuple):

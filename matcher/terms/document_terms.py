@@ -15,8 +15,8 @@ from scipy import sparse
 
 from matcher.errors import MatcherError, Parameter, validate_positive_int
 from matcher.names.vocabulary.weighting import compute_idf, compute_tf, normalize_rows
-from matcher.options import Settings, build_settings
 from matcher.runtime.arrays import Float64Array, FloatArray, Int32Array, IntArray
+from matcher.settings import Settings, build_settings
 from matcher.terms.counting import (
     NameCounter,
     TermCounts,
@@ -208,7 +208,7 @@ def from_names(
         stop_words: Words to remove. They are tokenized like the documents.
         keep: A predicate on terms; a term for which it is false is removed.
         collocations: Add a term for two adjacent words that occur at least this many times.
-        **settings: The fields of `matcher.options.Settings`.
+        **settings: The fields of `matcher.settings.Settings`.
 
     Returns:
         A matrix with one row for each document.

@@ -11,8 +11,9 @@ from matcher.api.matches import Matches
 from matcher.errors import MIN_THRESHOLD, MatcherError, Parameter, validate_choice, validate_positive_int
 from matcher.io.tables.conversion import to_strings
 from matcher.names.vocabulary.weighting import compute_idf
-from matcher.options import DEDUPE_THRESHOLD, IDF_SCHEMES
+from matcher.options import DEDUPE_THRESHOLD
 from matcher.runtime.resources import import_optional
+from matcher.settings import IDF_SCHEMES
 from matcher.terms.decomposition import Space, lsi
 from matcher.terms.document_terms import DocumentTerms
 from matcher.terms.labeled_matrix import LabeledMatrix, compute_row_norms, to_dense

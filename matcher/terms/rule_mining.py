@@ -41,7 +41,6 @@ from matcher.names.vocabulary.token_attributes import (
 )
 from matcher.names.vocabulary.tokens import load_priors, split_tokens
 from matcher.names.vocabulary.vocabulary import ABBREVIATION, MISSPELLING
-from matcher.options import build_settings
 from matcher.runtime.arrays import (
     AnyArray,
     BoolArray,
@@ -60,6 +59,7 @@ from matcher.runtime.arrays import (
 )
 from matcher.runtime.hashing import combine_hashes, find_indices, hash_strings, lookup_keys
 from matcher.runtime.parallel import create_workers
+from matcher.settings import build_settings
 from matcher.terms.counting import select_main_tokens
 
 # The words that two names share must be this rare together, or they agree by chance.
@@ -239,7 +239,7 @@ def suggest_rules(data: pd.DataFrame | Iterable[Any], name: Hashable | None = No
     Args:
         data: A DataFrame, a Series or a list of names.
         name: The column of names, where it is not obvious.
-        **settings: The fields of `matcher.options.Settings`.
+        **settings: The fields of `matcher.settings.Settings`.
 
     Returns:
         The suggestions, as a table and as the text of a rule file.
@@ -251,7 +251,7 @@ def suggest_rules(data: pd.DataFrame | Iterable[Any], name: Hashable | None = No
     frame = to_frame(data)
     raw_names = to_strings(frame[find_name_column(frame, name)])
     workers = create_workers(validated_settings)
-    encoded = fit_transform_names(raw_names, validated_settings, workers, learn_affixes=False)
+    encoded = fit_transform_names(raw_names, validated_settings, workers, fit_affixes=False)
     vocabulary = encoded.lexicon.vocabulary
     name_indices = encoded.normalized.name_indices
     # Each name is shown by its spelling of lowest key, so that the order of the rows does not matter.

@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from matcher.options import Settings
 from matcher.runtime.arrays import ObjectArray
+from matcher.settings import Settings
 from matcher.terms.document_terms import TermPredicate, from_names
 
 

@@ -10,12 +10,12 @@ from matcher.api.training.labels import compute_match_fractions, compute_pair_we
 from matcher.blocking.name_candidates import find_dedupe_candidates, find_link_candidates, index_reference_names
 from matcher.io.tables.conversion import to_strings
 from matcher.names.encoder import EncodedNames, fit_transform_names
-from matcher.options import Settings
 from matcher.runtime.arrays import Float32Array, Float64Array, Int64Array, IntArray, to_string_array, unpack_pairs
 from matcher.runtime.parallel import Workers
 from matcher.scoring.list_prior import ListModel
 from matcher.scoring.model import PairModel, build_constant_tree, build_linear_correction
 from matcher.scoring.name_scorer import NameScorer, is_exact_match, is_vetoed
+from matcher.settings import Settings
 from retraining.datasets import DedupeDataset, LinkDataset
 
 # Chooses which variants of two names are the example, so that a fit does not depend on the previous fit.

@@ -107,7 +107,7 @@ def _collect_answers(client: JudgeClient, table: JudgmentsTable, batches: list[l
     """Send `batches`, and save the answers to `table`. After a failure, wait for the requests that are in flight."""
     is_stopped = threading.Event()
 
-    def ask_batch(batch: list[Row]) -> tuple[int, MatcherError | None]:
+    def submit_batch(batch: list[Row]) -> tuple[int, MatcherError | None]:
         try:
             if not is_stopped.is_set():
                 table.add_answers(client.request_answers(batch))
@@ -126,7 +126,7 @@ def _collect_answers(client: JudgeClient, table: JudgmentsTable, batches: list[l
         open_progress_bar("judge", pair_count, progress) as add_progress,
     ):
         try:
-            for batch_size, error in pool.imap_unordered(ask_batch, batches):
+            for batch_size, error in pool.imap_unordered(submit_batch, batches):
                 table.save_changes()
                 add_progress(batch_size)
                 errors += [error] if error else []

@@ -121,7 +121,7 @@ class JudgeClient:
         if not answers:
             raise UnusableResponseError(f"The model at {self.host} gave a malformed answer, which was ignored.")
         return [
-            pairs[pair_id - 1] | {"answer": answer, "reason": self._sanitize_text(reason, _MAX_REASON_LENGTH)}
+            pairs[pair_id - 1] | {"answer": answer, "reason": self._clean_text(reason, _MAX_REASON_LENGTH)}
             for pair_id, (answer, reason) in answers.items()
         ]
 
@@ -171,7 +171,7 @@ class JudgeClient:
             limit = f"{TIMEOUT_VARIABLE} allows {self._timeout_seconds:g} seconds"
             return JudgeError(f"A request to {self.host} timed out; {limit}.")
         if not isinstance(error, self._openai.APIStatusError):
-            return JudgeError(f"Cannot connect to {self.host}: {self._sanitize_text(error.__cause__ or error)}.")
+            return JudgeError(f"Cannot connect to {self.host}: {self._clean_text(error.__cause__ or error)}.")
         status = error.status_code
         prefix = f"The judge at {self.host} returned HTTP {status}"
         if status in (401, 403):  # Such a response may quote part of the key.
@@ -181,7 +181,7 @@ class JudgeClient:
                 f"{prefix}, a redirect, which is not followed; set ", Parameter("judge"), " to its target."
             )
         detail = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-        prefix += f" ({self._sanitize_text(detail)})" if detail else ""
+        prefix += f" ({self._clean_text(detail)})" if detail else ""
         if status == 404:
             url_hint = ", which usually ends in /v1, and "
             return JudgeError(f"{prefix}; check ", Parameter("judge"), url_hint, Parameter("judge_model"), ".")
@@ -189,7 +189,7 @@ class JudgeClient:
             return JudgeError(f"{prefix}: its rate limit or quota is exceeded.")
         return (UnusableResponseError if status in (400, 422) else JudgeError)(f"{prefix}.")
 
-    def _sanitize_text(self, text: object, max_length: int = _MAX_DETAIL_LENGTH) -> str:
+    def _clean_text(self, text: object, max_length: int = _MAX_DETAIL_LENGTH) -> str:
         """Return the server's `text` as one short line, without control characters or the key."""
         redacted = str(text).replace(self._key, "***") if self._key else str(text)
         return "".join(character if character.isprintable() else " " for character in redacted[:max_length]).strip()

@@ -17,7 +17,7 @@ from matcher.io.writers.atomic import to_file_path
 from matcher.io.writers.table import validate_table_output, write_table
 from matcher.resolution.review.table import SIDES
 from matcher.runtime.arrays import to_string_array
-from matcher.scoring.judgments import JUDGMENT_COLUMNS, keep_letters, parse_probabilities
+from matcher.scoring.judgments import JUDGMENT_COLUMNS, extract_letters, parse_probabilities
 
 _COLUMNS = (*JUDGMENT_COLUMNS, "answer", "reason", "model", "expected")
 
@@ -113,7 +113,7 @@ def _build_keys(rows: list[Row]) -> list[Hashable]:
     """Identify each pair regardless of its sides' order, case, spacing and punctuation. A control pair is distinct."""
     sides = [[extract_side(row, side) for side in SIDES] for row in rows]
     values = list({value for pair in sides for side in pair for value in side.values()})
-    letters = dict(zip(values, keep_letters(to_string_array(values)).to_pylist(), strict=True))
+    letters = dict(zip(values, extract_letters(to_string_array(values)).to_pylist(), strict=True))
     return [
         (frozenset(frozenset((column, letters[value]) for column, value in side.items()) for side in pair), is_control)
         for pair, is_control in zip(sides, (bool(row.get("expected")) for row in rows), strict=True)

@@ -9,7 +9,7 @@ from matcher.fields.cleaning import (
     compute_true_fraction,
     fold_values,
     normalize_punctuation,
-    preprocess_values,
+    prepare_values,
     strip_float_suffix,
 )
 from matcher.fields.values import (
@@ -96,7 +96,7 @@ class FieldType:
 
     def clean_values(self, strings: pa.Array, placeholders: pa.Array) -> pa.Array:
         """Preprocess and normalize raw strings."""
-        return self.normalize_values(preprocess_values(strings, placeholders))
+        return self.normalize_values(prepare_values(strings, placeholders))
 
     def clean_partition_values(self, strings: pa.Array) -> pa.Array:
         """Clean a `within` column. Any text defines a partition, so unusable values are kept."""

@@ -31,7 +31,7 @@ from matcher.io.readers.records import (
     repair_list_quotes,
     repair_quotes,
 )
-from matcher.io.readers.source import Dialect, SizeLimits, Source, build_column_names, complete_short_header
+from matcher.io.readers.source import Dialect, SizeLimits, Source, build_column_names, pad_short_header
 from matcher.io.tables.column_lookup import is_code
 from matcher.io.tables.formatting import format_count
 from matcher.runtime.arrays import BoolArray, Int64Array
@@ -243,7 +243,7 @@ class _ParsedRecords:
         # In "Acme, Inc." and "Bolt, LLC", the extra field is the end of a name.
         has_split_values = any(value.startswith(" ") for values in samples for value in values)
         is_one_short = data_counts.max() == field_count + 1 and not has_split_values
-        if is_one_short and (completed := complete_short_header(header, samples)):
+        if is_one_short and (completed := pad_short_header(header, samples)):
             return completed
         raise MatcherError(
             f"the header on line {self.first_line} has {format_count(field_count, 'field')}, but every row has more; "

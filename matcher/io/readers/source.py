@@ -88,7 +88,7 @@ def build_column_names(header: Sequence[str], *, has_header: bool) -> tuple[list
     return names, [f"columns with an empty or repeated name are now {listed}{suffix}."]
 
 
-def complete_short_header(header: Sequence[str], columns: Sequence[Sequence[str]]) -> list[str] | None:
+def pad_short_header(header: Sequence[str], columns: Sequence[Sequence[str]]) -> list[str] | None:
     """Insert a blank name into a `header` that is one field shorter than every row, or return None if ambiguous.
 
     R omits the name of its first column, the row numbers. Other exports omit the last name. `columns` are samples.

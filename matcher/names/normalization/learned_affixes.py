@@ -35,7 +35,7 @@ from matcher.runtime.arrays import (
     to_bool_mask,
     to_string_array,
 )
-from matcher.runtime.hashing import HashTable, build_hash_table, combine_hashes, hash_strings, lookup_keys
+from matcher.runtime.hashing import HashTable, build_hash_table, combine_hashes, find_indices, hash_strings, lookup_keys
 from matcher.runtime.parallel import Workers
 
 PREFIX, SUFFIX, CHAIN = "prefix", "suffix", "chain"
@@ -147,7 +147,7 @@ def count_chain_qualifiers(qualifiers: StructArray) -> ChainCounts:
 def sample_names(
     strings: pa.Array, variants: StructArray, offsets: Int64Array, raw_name_count: int, chain_counts: ChainCounts
 ) -> pa.Table:
-    """Select the primary variants that `learn_affixes` needs from a slice of a list of `raw_name_count` unique names.
+    """Select the primary variants that `fit_affixes` needs from a slice of a list of `raw_name_count` unique names.
 
     A long list is sampled by the letters at the end of the name that an affix leaves unchanged, so that a name and its
     stems are selected together.
@@ -158,13 +158,13 @@ def sample_names(
     for kind, key in ((PREFIX, "suffix_key"), (SUFFIX, "prefix_key")):
         letters = variants[key][indices] >> SORT_KEY_LETTER_BITS * (SORT_KEY_LETTER_COUNT - _MIN_STEM_LENGTH)
         columns[kind] = (letters * _SAMPLING_MULTIPLIER >> 16) % modulus == 0
-    columns[CHAIN] = lookup_keys(build_hash_table(chain_counts.stem_hashes), columns["letters_hash"]) >= 0
+    columns[CHAIN] = find_indices(chain_counts.stem_hashes, columns["letters_hash"]) >= 0
     is_selected = columns[PREFIX] | columns[SUFFIX] | columns[CHAIN]
     selected_columns = {name: column[is_selected] for name, column in columns.items()}
     return pa.table({"string": strings.take(indices[is_selected]), **selected_columns})
 
 
-def learn_affixes(
+def fit_affixes(
     sample: pa.Table,
     chain_counts: ChainCounts,
     phrases: PhraseTable,
@@ -199,7 +199,7 @@ def _find_recurring_affixes(strings: pa.Array, is_open: BoolArray, kind: str) ->
     strings = strings.take(rows)
     affixes, stems, name_indices = _split_names(strings, kind)
     affix_rows, affix_codes = factorize_keys(hash_strings(affixes))
-    stem_indices = lookup_keys(build_hash_table(hash_strings(strings)), hash_strings(stems))
+    stem_indices = find_indices(hash_strings(strings), hash_strings(stems))
     is_supporting = (stem_indices >= 0) & (is_open[name_indices] | (kind == PREFIX))
     affixes_per_stem = np.bincount(stem_indices[is_supporting], minlength=len(strings))
     is_supporting &= take_or_default(affixes_per_stem, stem_indices) <= _MAX_AFFIXES_PER_STEM

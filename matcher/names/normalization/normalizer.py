@@ -14,7 +14,7 @@ from matcher.names.normalization.learned_affixes import (
     BackgroundCounter,
     build_chain_table,
     count_chain_qualifiers,
-    learn_affixes,
+    fit_affixes,
     sample_names,
     strip_affixes,
 )
@@ -301,7 +301,7 @@ def _fit_affixes(
         ),
         chunks,
     )
-    return learn_affixes(pa.concat_tables(samples), chain_counts, rules.phrases, count_background, workers)
+    return fit_affixes(pa.concat_tables(samples), chain_counts, rules.phrases, count_background, workers)
 
 
 def mark_affixed_rows(chunk: ParsedNames, affixes: tuple[Affix, ...]) -> BoolArray:

@@ -20,9 +20,9 @@ from matcher.names.normalization.tokenizer import tokenize_strings
 from matcher.names.normalization.unicode import expand_foldings
 from matcher.names.vocabulary.tokens import load_priors
 from matcher.names.word_roles import load_word_roles
-from matcher.options import Settings
 from matcher.runtime.arrays import Int8Array, to_string_array
 from matcher.runtime.table_cache import cache_on_disk
+from matcher.settings import Settings
 
 _COUNTRY_BIT_COUNT = 63
 _ALL_COUNTRIES = -1

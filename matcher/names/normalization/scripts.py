@@ -49,7 +49,7 @@ class Script(NamedTuple):
     transliterations: tuple[dict[str, str], ...] = ({},)
 
 
-def unify_homoglyphs(strings: pa.Array) -> pa.Array:
+def fold_homoglyphs(strings: pa.Array) -> pa.Array:
     """Write each word that mixes Latin letters with Greek or Cyrillic look-alikes in one script."""
     return rewrite_matches(strings, _MIXED_WORD_TRIGGER, _unify_words)
 

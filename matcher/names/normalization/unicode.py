@@ -21,9 +21,9 @@ from matcher.names.normalization.scripts import (
     Script,
     apply_alternatives,
     apply_rewrites,
+    fold_homoglyphs,
     group_by_script,
     transliterate_strings,
-    unify_homoglyphs,
 )
 from matcher.names.normalization.text_columns import rewrite_matches, translate_strings
 from matcher.runtime.arrays import BoolArray, Int16Array, Int64Array, mark_run_starts, to_bool_mask
@@ -102,7 +102,7 @@ def _expand_umlaut(character: str) -> str:
 
 
 @functools.cache
-def _space_cjk_character(character: str) -> str:
+def _pad_cjk_character(character: str) -> str:
     return f" {character} " if _CJK_CHARACTER.match(character) else character
 
 
@@ -135,7 +135,7 @@ def _split_bilingual_name(folded: str) -> str:
 def _iterate_foldings(strings: pa.Array, rows: Int64Array, use_script_rules: bool) -> Iterator[Foldings]:
     """Yield the foldings of `strings`, whose source indices are `rows`. A string's primary folding comes first."""
     strings = rewrite_matches(strings, "[™®©℠´º°ª]", _replace_symbols)
-    strings = unify_homoglyphs(rewrite_matches(strings, _UNNORMALIZED_TRIGGER, _normalize_unicode))
+    strings = fold_homoglyphs(rewrite_matches(strings, _UNNORMALIZED_TRIGGER, _normalize_unicode))
     folded = translate_strings(strings, _fold_any_case)
 
     is_latin = to_bool_mask(pc.string_is_ascii(folded))
@@ -155,10 +155,10 @@ def _iterate_foldings(strings: pa.Array, rows: Int64Array, use_script_rules: boo
 
 def _iterate_script_foldings(folded: pa.Array, rows: Int64Array, script: Script) -> Iterator[Foldings]:
     folded = rewrite_matches(apply_rewrites(folded, script.rewrites), _BILINGUAL_TRIGGER, _split_bilingual_name)
-    primary = translate_strings(folded, _space_cjk_character)
+    primary = translate_strings(folded, _pad_cjk_character)
     yield _build_foldings(primary, rows)
 
-    alternative = translate_strings(apply_alternatives(folded, script), _space_cjk_character)
+    alternative = translate_strings(apply_alternatives(folded, script), _pad_cjk_character)
     has_alternative = to_bool_mask(pc.not_equal(alternative, primary))
     yield _build_foldings(alternative, rows, flags.VARIANT_UMLAUT_EXPANDED).select_rows(has_alternative)
 

@@ -19,8 +19,7 @@ from matcher.names.vocabulary.token_attributes import (
     TokenAttributes,
 )
 from matcher.names.vocabulary.tokens import Tokens
-from matcher.names.vocabulary.weighting import SparseRows, compute_idf, compute_tf, normalize_rows
-from matcher.options import Settings
+from matcher.names.vocabulary.weighting import SparseRows, compute_idf, compute_tf, scale_to_unit_norm
 from matcher.runtime.arrays import (
     BoolArray,
     Float64Array,
@@ -41,6 +40,7 @@ from matcher.runtime.hashing import (
 )
 from matcher.runtime.jit import kernel
 from matcher.runtime.parallel import Workers
+from matcher.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def compute_tfidf_vectors(
     is_romanized = tokenized.names.variants["flags"] & VARIANT_ROMANIZED_CJK != 0
     token_counts = np.where(is_romanized, 0, tokenized.token_counts).astype(np.int16)
 
-    def vectorize_chunk(start: int, stop: int) -> tuple[Int64Array, Int32Array, Float64Array]:
+    def encode_chunk(start: int, stop: int) -> tuple[Int64Array, Int32Array, Float64Array]:
         capacity = MAX_TERMS_PER_TOKEN * int(tokens.offsets[stop] - tokens.offsets[start])
         out = SparseRows(np.zeros(stop - start + 1, np.int64), np.empty(capacity, np.int32), np.empty(capacity))
         counts = np.empty(capacity, np.int32)
@@ -139,10 +139,10 @@ def compute_tfidf_vectors(
         entry_count = out.offsets[-1]
         weights = out.weights[:entry_count] * compute_tf(counts[:entry_count], out.offsets, settings.tf)
         if normalize:
-            weights = normalize_rows(weights, out.offsets)
+            weights = scale_to_unit_norm(weights, out.offsets)
         return np.diff(out.offsets), out.terms[:entry_count].copy(), weights
 
-    chunks = workers.map_chunks(vectorize_chunk, len(token_counts))
+    chunks = workers.map_chunks(encode_chunk, len(token_counts))
     row_lengths, terms, weights = map(np.concatenate, zip(*chunks, strict=True))
     return SparseRows(compute_offsets(row_lengths), terms, weights)
 

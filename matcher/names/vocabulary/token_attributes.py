@@ -187,7 +187,7 @@ class Lexicon:
         prior_counts = vocabulary.priors.lookup_counts(tokens.hashes)
         synonym_types = take_or_default(vocabulary.synonym_types, ids, NO_SYNONYM)
         target_ids = take_or_default(vocabulary.target_ids, ids, -1)
-        frequencies = _blend_counts(vocabulary, counts, prior_counts)
+        frequencies = _combine_counts(vocabulary, counts, prior_counts)
         records = self._build_lexical_records(tokens, prior_counts)
         records["list_count"] = counts
         records["list_percent"] = 100 * counts // (vocabulary.name_count + _SHORT_LIST_SMOOTHING_COUNT)
@@ -208,7 +208,7 @@ class Lexicon:
         correction_ids = target_ids[typos]
         records["flags"][typos] |= IS_TYPO
         records["canonical_id"][typos] = correction_ids
-        frequencies[typos] = _blend_counts(
+        frequencies[typos] = _combine_counts(
             vocabulary, vocabulary.counts[correction_ids], vocabulary.prior_counts[correction_ids]
         )
 
@@ -217,10 +217,10 @@ class Lexicon:
         background_counts = np.maximum(prior_counts, counts // _LIST_COUNT_DIVISOR)
         records["log_background_frequency"] = np.log2(1 + background_counts).round()
 
-        self._correct_unseen_tokens(tokens, prior_counts, ids)
+        self._resolve_unseen_tokens(tokens, prior_counts, ids)
         return TokenAttributes(records, *self._lookup_terms(ids, tokens.hashes, frequencies))
 
-    def _correct_unseen_tokens(self, tokens: Tokens, prior_counts: Int64Array, ids: Int32Array) -> None:
+    def _resolve_unseen_tokens(self, tokens: Tokens, prior_counts: Int64Array, ids: Int32Array) -> None:
         """Replace -1 in `ids` with the id of the vocabulary token that the unseen token misspells, if any."""
         unseen = np.flatnonzero(ids < 0)
         if len(unseen):
@@ -288,7 +288,7 @@ def _assign_parts(role_masks: UInt8Array, flags: Int16Array, is_boilerplate: Boo
     return parts
 
 
-def _blend_counts(vocabulary: Vocabulary, counts: Int64Array, prior_counts: Int64Array) -> Float64Array:
+def _combine_counts(vocabulary: Vocabulary, counts: Int64Array, prior_counts: Int64Array) -> Float64Array:
     """Add `prior_counts` to `counts`, scaled to a background corpus of PRIOR_NAME_COUNT names."""
     return counts + prior_counts * (PRIOR_NAME_COUNT / max(vocabulary.priors.name_count, 1))
 
@@ -320,7 +320,9 @@ def build_lexicon(rules: CompiledRules, vocabulary: Vocabulary) -> Lexicon:
     """Precompute all the arrays that `Lexicon.compute_attributes` reads."""
     document_count = vocabulary.name_count + (PRIOR_NAME_COUNT if vocabulary.priors.name_count else 0)
     token_terms = _compute_token_terms(vocabulary)
-    frequencies = np.repeat(_blend_counts(vocabulary, vocabulary.counts, vocabulary.prior_counts), MAX_TERMS_PER_TOKEN)
+    frequencies = np.repeat(
+        _combine_counts(vocabulary, vocabulary.counts, vocabulary.prior_counts), MAX_TERMS_PER_TOKEN
+    )
     # Bin 0 collects NO_TERM.
     term_frequencies = np.bincount(token_terms.ravel() + 1, frequencies, len(token_terms) + 1)[1:]
     return Lexicon(

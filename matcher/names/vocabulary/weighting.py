@@ -78,6 +78,6 @@ def compute_idf(document_frequencies: IntArray | Float64Array, document_count: f
     return np.ones(len(document_frequencies))
 
 
-def normalize_rows(weights: Float64Array, offsets: IntArray) -> Float64Array:
+def scale_to_unit_norm(weights: Float64Array, offsets: IntArray) -> Float64Array:
     """Scale positive `weights` so that each row has an L2 norm of 1."""
     return weights / np.sqrt(_reduce_rows(np.add, weights * weights, offsets))

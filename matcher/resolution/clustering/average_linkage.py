@@ -130,7 +130,9 @@ def _compute_linkage(
     return np.where(is_large & is_cohesive, (mean_scores + best_scores) / 2, mean_scores)
 
 
-def _weigh_judged_pairs(linkage: Float64Array, edges: Int64Array, labels: IntArray, judged: PairGraph) -> Float64Array:
+def _combine_judged_scores(
+    linkage: Float64Array, edges: Int64Array, labels: IntArray, judged: PairGraph
+) -> Float64Array:
     """Average each linkage with the scores of the judged pairs between its two clusters. `edges` are ascending."""
     left, right = labels[judged.left], labels[judged.right]
     packed_pairs = pack_pairs(np.minimum(left, right), np.maximum(left, right))
@@ -212,7 +214,7 @@ def _run_rounds(graph: PairGraph, fixed_point_threshold: int, result: Int32Array
         mean_scores = _compute_linkage(
             score_cache, new_left, new_right, labels, active_nodes, centrality_ranks, fixed_point_threshold
         )
-        mean_scores = _weigh_judged_pairs(mean_scores, pack_pairs(new_left, new_right), labels, judged)
+        mean_scores = _combine_judged_scores(mean_scores, pack_pairs(new_left, new_right), labels, judged)
         left, right = np.append(left[~is_stale], new_left), np.append(right[~is_stale], new_right)
         linkage = np.append(linkage[~is_stale], mean_scores)
 

@@ -37,7 +37,7 @@ def compute_distinct_keys(table: KeyedTable, source_masks: Sequence[BoolArray]) 
     return key_columns
 
 
-def share_keys_with_copies(
+def propagate_keys_to_copies(
     table: KeyedTable, key_columns: Sequence[Int64Array], record_of_row: IntArray, is_free: BoolArray
 ) -> list[Int64Array]:
     """Give the key of a distinct source's row to its copies, so that they can join no other row of that source.

@@ -33,7 +33,7 @@ from matcher.resolution.clustering.constrained import (
 )
 from matcher.resolution.clustering.distinct_sources import (
     compute_distinct_keys,
-    share_keys_with_copies,
+    propagate_keys_to_copies,
     validate_distinct_rows,
 )
 from matcher.resolution.clustering.nodes import Nodes, build_nodes
@@ -128,7 +128,7 @@ def build_clustering_input(
     if decisions is not None:
         decision_tags, warnings = compute_row_tags(decisions, record_of_row)
     is_new = np.ones(len(table), bool) if previous is None else previous.cluster_of_row < 0
-    shared_keys = share_keys_with_copies(table, distinct_keys, record_of_row, is_new)
+    shared_keys = propagate_keys_to_copies(table, distinct_keys, record_of_row, is_new)
     row_tags = previous_labels = None
     is_released = np.zeros(len(table), bool)
     if decisions is not None or previous is not None or distinct_keys:

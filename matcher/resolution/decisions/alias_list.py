@@ -11,9 +11,9 @@ from matcher.io.input_table import InputTable
 from matcher.io.tables.column_lookup import ColumnRole, classify_column_name
 from matcher.names.normalization.normalizer import normalize_rows
 from matcher.names.normalization.rule_compiler import load_rules
-from matcher.options import Settings
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.parallel import Workers
+from matcher.settings import Settings
 
 _ALIAS_WORDS = "alias(es)?|aka|known|synonyms?|variants?|spellings?|abbreviation|acronym|dba|duplicate|same"
 _QUALIFIER_WORDS = (

@@ -116,7 +116,7 @@ def compute_row_tags(arrays: DecisionArrays, record_of_row: IntArray) -> tuple[I
     is_tagged = record_of_row < 0
     is_tagged[rows[np.isin(arrays.reference_indices, arrays.left[arrays.right == _NO_REFERENCE])]] = True
 
-    def tag_violating_rows(is_must_link: BoolArray) -> IntArray:
+    def label_violating_rows(is_must_link: BoolArray) -> IntArray:
         """Tag the rows of the components that violate a cannot-link, and return the indices of those decisions."""
         records = np.where(record_of_row[rows] < 0, -1 - rows, record_of_row[rows])
         units = factorize_keys(combine_hashes(reference_tags[rows] * is_tagged[rows], records)).codes
@@ -125,8 +125,10 @@ def compute_row_tags(arrays: DecisionArrays, record_of_row: IntArray) -> tuple[I
         is_tagged[rows[np.isin(components.node_labels[units], labels)]] = True
         return components.cannot_links[sort_unique(violated_ids)]
 
-    tag_violating_rows(np.zeros_like(arrays.is_match))
-    indirect_conflicts = [arrays.decisions[index].format_description() for index in tag_violating_rows(arrays.is_match)]
+    label_violating_rows(np.zeros_like(arrays.is_match))
+    indirect_conflicts = [
+        arrays.decisions[index].format_description() for index in label_violating_rows(arrays.is_match)
+    ]
     warning = (
         "Equal rows were put in different clusters, because a yes joins them to each side of a no: "
         f"{format_list(indirect_conflicts)}."

@@ -252,7 +252,7 @@ def _convert_pairs(names: NameList, groups: IntArray, sizes: IntArray, pairs: Cl
     return _Evidence(left, right, scores, features)
 
 
-def propose_affiliations(
+def generate_affiliations(
     names: NameList, groups: IntArray, is_eligible: BoolArray, pairs: ClusterPairs
 ) -> Affiliations:
     """Collect the evidence for each pair of groups.

@@ -93,7 +93,7 @@ def extract_brand_names(
     raw_names = table.raw_names.take(rows[find_integers(normalized.name_indices[rows], names.name_indices[entries])])
 
     prefix_hashes = names.prefix_hashes[lengths - 1, entries]
-    found, texts = _cut_prefixes(raw_names, lengths, prefix_hashes, table.names.lexicon.rules)
+    found, texts = _truncate_prefixes(raw_names, lengths, prefix_hashes, table.names.lexicon.rules)
     keys, weights = keys[found], names.row_counts[entries[found]]
     known = names.brands.prefixes.lookup_columns(prefix_hashes[found])
     labels = take_or_null(names.brands.names, np.where(known["kind"] == BRAND, known["row"], -1))
@@ -114,7 +114,7 @@ def extract_brand_names(
     return keys[best], texts.take(best)
 
 
-def _cut_prefixes(
+def _truncate_prefixes(
     raw_names: pa.Array, lengths: IntArray, prefix_hashes: Int64Array, rules: CompiledRules
 ) -> tuple[IntArray, pa.Array]:
     """Return the indices of the names whose leading words normalize to their prefix, and the fewest such words."""

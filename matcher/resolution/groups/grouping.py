@@ -88,7 +88,7 @@ class _Assignment:
         self._is_bare_brand = np.zeros(len(keys), bool)
         self._is_bare_brand[names.clusters[(_hash_whole_names(names) == brand_hashes) & ~names.is_query]] = True
 
-    def follow_stated_parents(self, rows: IntArray, raw_parents: pa.Array) -> None:
+    def resolve_stated_parents(self, rows: IntArray, raw_parents: pa.Array) -> None:
         """Move the cluster of each of `rows` to the group of the name in `raw_parents`."""
         if not len(rows):
             return
@@ -104,7 +104,7 @@ class _Assignment:
             )
         self.stated_names.append((absent_keys[parents < 0], raw_parents.take(parent_rows[parents < 0])))
 
-    def follow_parent_table(self, parents: ParentIndex, matches: IntArray) -> None:
+    def resolve_parent_table(self, parents: ParentIndex, matches: IntArray) -> None:
         """`matches` has, for each distinct name of the clusters, its name in `parents` or -1."""
         matches = matches[self._names.name_indices[self._entries]]
         children, matches = self._names.clusters[self._entries[matches >= 0]], matches[matches >= 0]
@@ -234,9 +234,9 @@ def group_clusters(
 
     domain_keys = _merge_by_domain(inferred_keys, clusters)
     assignment = _Assignment(clusters, names, inferred.brands.hashes, domain_keys.copy())
-    assignment.follow_stated_parents(*stated_parents)
+    assignment.resolve_stated_parents(*stated_parents)
     if parents is not None:
-        assignment.follow_parent_table(*parents)
+        assignment.resolve_parent_table(*parents)
     if decisions:
         assignment.apply_decisions(decisions)
     keys = assignment.keys
@@ -250,7 +250,7 @@ def group_clusters(
     heads = _select_heads(clusters, names, keys, 2 * assignment.is_root + is_founder)
     entries = np.flatnonzero(is_shared[names.clusters[~names.is_query]])
     group_names = replace_names(
-        clusters.names.take(heads), keys, *_name_brands(clusters, names, inferred.brands, entries, keys)
+        clusters.names.take(heads), keys, *_label_brands(clusters, names, inferred.brands, entries, keys)
     )
     for stated_keys, raw_names in assignment.stated_names:
         order = np.argsort(hash_strings(raw_names))
@@ -279,7 +279,7 @@ def _select_heads(clusters: Clusters, names: NameList, keys: Int64Array, priorit
     return heads
 
 
-def _name_brands(
+def _label_brands(
     clusters: Clusters, names: NameList, brands: Brands, entries: IntArray, keys: Int64Array
 ) -> tuple[Int64Array, pa.Array]:
     """Name the groups of `entries` by their brand, or by the start of the name that the other clusters joined."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.resolution.groups.affiliations import EVIDENCE_KINDS, ClusterPairs, propose_affiliations
+from matcher.resolution.groups.affiliations import EVIDENCE_KINDS, ClusterPairs, generate_affiliations
 from matcher.resolution.groups.governments import NO_BRAND, find_governments
 from matcher.resolution.groups.name_list import Features, NameList, find_integers
 from matcher.resolution.groups.prefix_tree import compute_branch_features, iterate_forks
@@ -161,7 +161,7 @@ def infer_memberships(names: NameList, pairs: ClusterPairs, model: GroupModel, w
     brands = find_brands(names, model.branches, workers)
     cluster_entries = select_cluster_entries(names, brands)
     groups = group_by_brand(names, brands, cluster_entries)
-    proposals = propose_affiliations(names, groups, ~brands.is_government, pairs)
+    proposals = generate_affiliations(names, groups, ~brands.is_government, pairs)
     proposal_scores = model.affiliations.predict_scores(proposals.features)
     coverages = np.max([proposals.features[f"{kind}_source_coverage"] for kind in EVIDENCE_KINDS], axis=0)
     proposal_scores *= coverages > _MIN_COVERAGE

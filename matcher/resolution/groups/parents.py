@@ -97,7 +97,7 @@ def build_parent_index(parents: TableOrPath, options: MatchOptions) -> ParentInd
 
     workers = create_workers(options.settings)
     options = MatchOptions(**options.settings.select_keywords(Settings), model=options.model)
-    encoded = EncodedTable(raw_names, fit_transform_names(raw_names, options.settings, workers, learn_affixes=False))
+    encoded = EncodedTable(raw_names, fit_transform_names(raw_names, options.settings, workers, fit_affixes=False))
     labels = cluster_nodes(score_list(encoded, options, workers).graph, to_fixed_point_threshold(DEDUPE_THRESHOLD))
     roots, is_parent = _ParentTree(table, encoded, labels).find_roots()
     distinct_names = raw_names.take(select_name_rows(encoded))
@@ -144,8 +144,8 @@ class _ParentTree:
         """
         roots: dict[int, int] = {}
         for name in np.flatnonzero(self._is_used).tolist():
-            while (cycle := self._follow_parents(name, roots)) is not None:
-                self._break_cycle(cycle)
+            while (cycle := self._resolve_parents(name, roots)) is not None:
+                self._remove_cycle(cycle)
         for row in self._rows:
             if roots[self._parents[row]] != roots[self._children[row]]:
                 rows = [self._row_of_child[self._children[row]], row]
@@ -154,7 +154,7 @@ class _ParentTree:
         is_parent[list(self._spellings.values())] = True
         return np.array([roots.get(name, -1) for name in range(len(is_parent))], np.int64), is_parent
 
-    def _follow_parents(self, name: int, roots: dict[int, int]) -> list[int] | None:
+    def _resolve_parents(self, name: int, roots: dict[int, int]) -> list[int] | None:
         """Add the root of `name` and of its ancestors to `roots`, or return the cycle that they lead to."""
         path: dict[int, None] = {}
         while name not in roots and (name in self._row_of_child or name in self._spellings):
@@ -165,7 +165,7 @@ class _ParentTree:
         roots.update(dict.fromkeys([name, *path], roots.get(name, name)))
         return None
 
-    def _break_cycle(self, cycle: list[int]) -> None:
+    def _remove_cycle(self, cycle: list[int]) -> None:
         """Take a spelling for another company if it has another legal form, or if all of `cycle` share a brand."""
         names = self._encoded.names.names
         legal_forms = names.variants["legal_form"][names.offsets[:-1]]

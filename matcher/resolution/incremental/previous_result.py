@@ -26,7 +26,14 @@ from matcher.runtime.arrays import (
     to_bool_mask,
     unpack_pairs,
 )
-from matcher.runtime.hashing import build_hash_table, combine_hashes, find_first_occurrences, hash_strings, lookup_keys
+from matcher.runtime.hashing import (
+    build_hash_table,
+    combine_hashes,
+    find_first_occurrences,
+    find_indices,
+    hash_strings,
+    lookup_keys,
+)
 
 _SALT_SEED = 1
 
@@ -286,10 +293,10 @@ def _match_rows(
         previous_keys = hash_rows(previous, column_names, previous_rows)
         if one_to_one:
             current_keys, previous_keys = make_keys_unique(current_keys), make_keys_unique(previous_keys)
-        match_indices = lookup_keys(build_hash_table(previous_keys), current_keys)
+        match_indices = find_indices(previous_keys, current_keys)
         matches[pending] = take_or_default(previous_rows, match_indices, -1)
         pending = pending[matches[pending] < 0]
-        previous_rows = previous_rows[lookup_keys(build_hash_table(current_keys), previous_keys) < 0]
+        previous_rows = previous_rows[find_indices(current_keys, previous_keys) < 0]
     return matches, previous_rows
 
 

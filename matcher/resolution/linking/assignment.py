@@ -133,7 +133,7 @@ def rank_one_to_one(
         active = active[is_kept]
 
 
-def prefer_equal_names(
+def rank_equal_names(
     candidates: LinkCandidates, query_of_row: IntArray, queries: KeyedTable, entities: Entities
 ) -> tuple[LinkCandidates, IntArray]:
     """Lower the log-odds of a query's other candidates if one has the query's name: exactly, or else in another case.
@@ -192,7 +192,7 @@ def prefer_equal_names(
     ), new_query_of_row
 
 
-def confirm_by_aliases(candidates: LinkCandidates, alias_gains: FloatArray, entities: Entities) -> LinkCandidates:
+def resolve_by_aliases(candidates: LinkCandidates, alias_gains: FloatArray, entities: Entities) -> LinkCandidates:
     """If a query's aliases support an entity that it matches without them, let them only add to that entity.
 
     Otherwise an acronym that ten entities share would make nine of them compete with the one that the name matches.
@@ -211,7 +211,7 @@ def confirm_by_aliases(candidates: LinkCandidates, alias_gains: FloatArray, enti
     return candidates._replace(log_odds=log_odds).select_entries(log_odds >= MIN_LOG_ODDS)
 
 
-def break_ties(candidates: LinkCandidates, entities: Entities, preference_ranks: IntArray) -> LinkCandidates:
+def resolve_ties(candidates: LinkCandidates, entities: Entities, preference_ranks: IntArray) -> LinkCandidates:
     """Of the entities that are too close to a query's best one for it to match, lower all but the most preferred."""
     queries, reference_rows, log_odds = candidates
     query_count = int(queries.max(initial=0)) + 1
@@ -269,14 +269,14 @@ class LinkAssigner:
         reference_rows, pair_indices = entities.expand_records(pairs.right)
         candidates = LinkCandidates(pairs.left[pair_indices], reference_rows, pairs.log_odds[pair_indices])
         if alias_gains is not None and alias_gains.any():
-            candidates = confirm_by_aliases(candidates, alias_gains[pair_indices], entities)
+            candidates = resolve_by_aliases(candidates, alias_gains[pair_indices], entities)
         query_of_row = record_of_row
         if query_periods is not None and entities.details.periods is not None:
             candidates, query_of_row = candidates.copy_queries(query_of_row), np.arange(len(queries))
             candidates = candidates.select_entries(
                 query_periods.mark_overlaps(candidates.queries, entities.details.periods, candidates.reference_rows)
             )
-        candidates, query_of_row = prefer_equal_names(candidates, query_of_row, queries, entities)
+        candidates, query_of_row = rank_equal_names(candidates, query_of_row, queries, entities)
         if constraints or one_to_one:
             candidates, query_of_row = candidates.copy_queries(query_of_row), np.arange(len(queries))
         self._held_queries: IntArray = np.empty(0, np.int64)
@@ -284,7 +284,7 @@ class LinkAssigner:
             candidates = _apply_constraints(candidates, constraints, entities)
             self._held_queries = _find_held_queries(constraints)
         if entities.preference_ranks is not None:
-            candidates = break_ties(candidates, entities, entities.preference_ranks)
+            candidates = resolve_ties(candidates, entities, entities.preference_ranks)
         self.candidates, self._query_of_row = candidates, query_of_row
 
     def build_columns(self, threshold: float, top: int | None) -> LinkColumns:

@@ -143,14 +143,14 @@ def order_review_pairs(
         return indices[np.lexsort((indices, -values, -amounts[indices], ~has_new_row[indices]))]
 
     for keys in group_keys:
-        priorities = _discount_repeats(priorities, keys)
+        priorities = _scale_repeats(priorities, keys)
     order = sort_pairs(np.arange(len(priorities)), priorities)
     leading = order[:_MAX_DESCRIBED_PAIRS]
     reason_keys = hash_strings(to_string_array(describe_pairs(leading)))
-    return np.append(sort_pairs(leading, _discount_repeats(priorities[leading], reason_keys)), order[len(leading) :])
+    return np.append(sort_pairs(leading, _scale_repeats(priorities[leading], reason_keys)), order[len(leading) :])
 
 
-def _discount_repeats(priorities: Float64Array, keys: IntArray) -> Float64Array:
+def _scale_repeats(priorities: Float64Array, keys: IntArray) -> Float64Array:
     order = np.lexsort((-priorities, keys))
     discounted = np.empty(len(priorities))
     discounted[order] = priorities[order] / np.sqrt(1 + rank_within_runs(keys[order]))
