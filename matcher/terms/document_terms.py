@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from matcher.errors import MatcherError, Parameter, validate_positive_int
-from matcher.names.vocabulary.weighting import compute_idf, compute_tf, normalize_rows
+from matcher.names.vocabulary.weighting import compute_idf, compute_tf, scale_to_unit_norm
 from matcher.runtime.arrays import Float64Array, FloatArray, Int32Array, IntArray
 from matcher.settings import Settings, build_settings
 from matcher.terms.counting import (
@@ -61,7 +61,7 @@ class Weighting:
     def compute_weights(self, counts: Any, document_frequencies: Float64Array | IntArray) -> Any:
         weights = compute_tf(counts.data, counts.indptr, self.tf)
         weights = weights * compute_idf(document_frequencies, self.document_count, self.idf)[counts.indices]
-        weights = normalize_rows(weights, counts.indptr) if self.unit else weights
+        weights = scale_to_unit_norm(weights, counts.indptr) if self.unit else weights
         return sparse.csr_array((weights, counts.indices, counts.indptr), counts.shape)
 
     def transform(self, documents: Any) -> tuple[Any, FloatArray, "pd.Index[Any]"]:
