@@ -1,5 +1,6 @@
 """The test tiers, the sample tables, a Spark session, and a pandas adapter for the Spark engine."""
 
+import logging
 import os
 import re
 import shutil
@@ -144,3 +145,12 @@ class SparkEngine:
 @pytest.fixture(scope="session")
 def spark_engine(spark):
     return SparkEngine(spark)
+
+
+@pytest.fixture(autouse=True)
+def restore_log_level():
+    """The app, like a quiet command, raises the level for the rest of its process."""
+    logger = logging.getLogger("matcher")
+    level = logger.level
+    yield
+    logger.setLevel(level)

@@ -311,6 +311,7 @@ def openrefine(tmp_path):
             os.killpg(process.pid, signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_openrefine_reconciles_the_vendors_and_adds_a_column(client, reference, openrefine):
     upload = openrefine.post(
         "create-project-from-upload",
