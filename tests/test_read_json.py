@@ -44,7 +44,7 @@ def read_content(tmp_path):
         json.dumps({"data": OBJECTS, "errors": [{"code": 1}]}),
         LINES,
         LINES.encode("utf-16"),
-        gzip.compress(LINES.encode()),
+        gzip.compress(LINES.encode(), mtime=0),
     ],
     ids=range(7),
 )

@@ -56,7 +56,7 @@ FILE_VARIANTS = {
     "trailing separators below the header": CLEAN_CSV.replace("\n", ",\n").replace("city,", "city"),
     "one trailing separator": CLEAN_CSV.replace("Düsseldorf", "Düsseldorf,"),
     "spaces after separators": CLEAN_CSV.replace(", ", ",").replace(",", ", "),
-    "gzip": gzip.compress(CLEAN_CSV.encode()),
+    "gzip": gzip.compress(CLEAN_CSV.encode(), mtime=0),
     **{name: CLEAN_CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")},
 }
 
@@ -157,7 +157,7 @@ def test_options_override_detection(read_content, text, options, expected):
         ("", {}, "in.csv: it is empty"),
         ("<html><table>", {}, "web page"),
         (bytes(range(256)), {}, "`encoding`"),
-        (gzip.compress(CLEAN_CSV.encode())[:-12], {}, "truncated"),
+        (gzip.compress(CLEAN_CSV.encode(), mtime=0)[:-12], {}, "truncated"),
         (CLEAN_CSV.encode("cp1252"), {"encoding": "utf-8"}, "line 2 is not valid utf-8"),
         (CLEAN_CSV, {"encoding": "klingon"}, "not a known text encoding"),
         (CLEAN_CSV, {"separator": "ab"}, "`separator` must be"),
