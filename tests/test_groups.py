@@ -226,6 +226,10 @@ def test_a_family_business_stays_out_of_a_known_brand():
     assert get_groups(["Ford Motor Company", "Ford Plumbing & Heating", "Ford & Sons Funeral Directors"]) == {}
 
 
+def test_a_shared_acronym_is_no_group():
+    assert get_groups(["RBC Capital Markets", "RBC Bearings"]) == {}
+
+
 def test_no_priors_turns_the_known_brands_off():
     names = ["Johnson & Johnson", "Janssen Pharmaceutica NV"]
     assert get_groups(names) == {"Johnson & Johnson": set(names)} and get_groups(names, priors=False) == {}
