@@ -116,7 +116,7 @@ def _parse_column_specs(argument: Any) -> tuple[ColumnSpec, ...]:
 Columns: TypeAlias = Hashable | Sequence[Hashable] | Mapping[Any, str | None]
 
 
-def list_values(value: Any) -> list[Any]:
+def list_option_values(value: Any) -> list[Any]:
     """Return the values of a repeatable option, which may be given as one value or None."""
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 

@@ -11,7 +11,7 @@ from matcher.io.input_table import PREVIOUS_COLUMNS, InputTable, load_input_tabl
 from matcher.io.sources import CombinedInput, Inputs
 from matcher.io.tables.column_lookup import find_column
 from matcher.names.normalization.rule_compiler import load_rules
-from matcher.options import DedupeOptions, list_values
+from matcher.options import DedupeOptions, list_option_values
 from matcher.resolution.clustering.distinct_sources import mark_distinct_sources
 from matcher.resolution.clustering.result import (
     ClusterResult,
@@ -65,7 +65,9 @@ class DedupeRun(Run[DedupeOptions]):
         inputs, self.amounts = prepare_inputs(data, options, self._previous_table)
         self.input_notes += inputs.notes
         frame = inputs.frame
-        self.fill_columns = [find_column(frame, column_name, "fill") for column_name in list_values(options.fill)]
+        self.fill_columns = [
+            find_column(frame, column_name, "fill") for column_name in list_option_values(options.fill)
+        ]
         self.row_amounts: Float64Array | None = None  # for ranking; 0 for a row that no total includes
         self.table, self.columns = build_list_table(inputs, options.id, options.comparison)
         self.distinct_masks = mark_distinct_sources(self.table, options.distinct)

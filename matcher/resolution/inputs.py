@@ -22,7 +22,7 @@ from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.dates import parse_dates
 from matcher.io.tables.formatting import format_count
 from matcher.io.tables.row_keys import clean_values
-from matcher.options import DedupeOptions, list_values
+from matcher.options import DedupeOptions, list_option_values
 from matcher.runtime.arrays import Int64Array, IntArray, combine_chunks, to_bool_mask
 from matcher.runtime.hashing import combine_hashes, find_indices, hash_strings
 
@@ -45,12 +45,12 @@ def prepare_inputs(
         inputs = append_to_previous(inputs, previous_table, options.id)
     if options.amount is None:
         for parameter in ("by", "currency", "repeated_rows"):
-            if list_values(getattr(options, parameter)):
+            if list_option_values(getattr(options, parameter)):
                 raise MatcherError(Parameter(parameter), " applies to totals, which need ", Parameter("amount"), ".")
         return inputs, None
     from matcher.io.amounts import read_amounts
 
-    amounts = read_amounts(inputs, options.amount, options.decimal, list_values(options.by), options.currency)
+    amounts = read_amounts(inputs, options.amount, options.decimal, list_option_values(options.by), options.currency)
     inputs = replace(inputs, notes=[*inputs.notes, *amounts.notes])
     if options.repeated_rows == "keep" or len(inputs.tables) == 1:
         return inputs, amounts

@@ -86,11 +86,6 @@ def convert_totals(totals: pa.Table) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def build_ranking(amounts: Amounts, totals: pa.Table) -> pd.DataFrame | None:
-    """Return one total for each cluster, largest spending first, or None if there are several currencies."""
-    return convert_totals(_merge_by_values(amounts, totals)) if len(amounts.currencies.labels) == 1 else None
-
-
 def _merge_by_values(amounts: Amounts, totals: pa.Table) -> pa.Table:
     """Undo the split by the `by` columns, in `totals` of one currency."""
     if not amounts.by_columns:

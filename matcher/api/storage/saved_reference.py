@@ -17,7 +17,7 @@ from matcher.errors import MatcherError
 from matcher.fields.columns import resolve_columns
 from matcher.io.tables.column_lookup import find_column
 from matcher.names.normalization.rule_loader import read_rule_file
-from matcher.options import ColumnSpec, ReferenceOptions, list_values
+from matcher.options import ColumnSpec, ReferenceOptions, list_option_values
 from matcher.resolution.link import FittedReference, fit_reference
 from matcher.runtime.mapped_files import map_file
 from matcher.scoring.adapted_model import AdaptedModel, resolve_model
@@ -38,7 +38,7 @@ def save_reference(fitted: FittedReference, rules_text: str, directory: Path) ->
         "compare": [[_encode_column_name(column), type_name] for column, type_name in comparison.compare],
         "within": [[_encode_column_name(column), type_name] for column, type_name in comparison.within],
         "level": comparison.level,
-        "prefer": list_values(options.prefer),
+        "prefer": list_option_values(options.prefer),
         "valid": options.valid,
         "alias_start": len(fitted.entities.primary_frame) if fitted.entities.has_aliases else None,
         "settings": {name: value for name, value in settings.items() if name not in ("rules", *_RUNTIME_SETTINGS)},
@@ -117,7 +117,7 @@ def _describe_fit(options: ReferenceOptions, frame: pd.DataFrame) -> tuple[Any, 
     return (
         [column._replace(query_column_name=None) for column in columns],
         (options.name, options.id, options.level),
-        (list_values(options.prefer), options.valid and options.valid.partition("=")[2]),
+        (list_option_values(options.prefer), options.valid and options.valid.partition("=")[2]),
         settings.rules and read_rule_file(settings.rules),
         dataclasses.replace(settings, rules=None, threads=None, progress=False),
     )

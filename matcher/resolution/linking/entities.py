@@ -13,7 +13,7 @@ from matcher.fields.columns import PartitionedTable
 from matcher.io.tables.result_columns import make_unique_names
 from matcher.io.tables.row_keys import hash_whole_rows
 from matcher.names.normalization.rule_compiler import load_rules
-from matcher.options import FitOptions, list_values
+from matcher.options import FitOptions, list_option_values
 from matcher.runtime.arrays import (
     Int64Array,
     IntArray,
@@ -59,7 +59,7 @@ def read_details(table: PartitionedTable, options: FitOptions) -> tuple[Partitio
     from matcher.resolution.linking.preferences import compute_preference_ranks, parse_preferences
 
     placeholders = load_rules(options.settings).placeholders
-    preferences = parse_preferences(table.frame, list_values(options.prefer))
+    preferences = parse_preferences(table.frame, list_option_values(options.prefer))
     bound_columns = () if options.valid is None else parse_bound_columns(table.frame, options.valid)
     primary_rows = None
     if options.aliases is not None:
