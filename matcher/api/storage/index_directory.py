@@ -145,14 +145,15 @@ def _hash_json(value: Any) -> str:
 def _compute_checksum(path: Path) -> str:
     """Read the file rather than map it, so that verifying adds nothing to the resident memory."""
 
-    def hash_block(start: int, stop: int) -> bytes:
+    def hash_block(start: int) -> bytes:
         digest = xxhash.xxh3_128()
         buffer = memoryview(bytearray(_READ_SIZE))
         with path.open("rb", buffering=0) as stream:
             stream.seek(start)
-            while size := stream.readinto(buffer[: stop - stream.tell()]):
+            while size := stream.readinto(buffer[: start + _CHECKSUM_BLOCK_SIZE - stream.tell()]):
                 digest.update(buffer[:size])
         return digest.digest()
 
-    digests = Workers(count_usable_cores()).map_chunks(hash_block, path.stat().st_size, _CHECKSUM_BLOCK_SIZE)
+    block_starts = range(0, max(path.stat().st_size, 1), _CHECKSUM_BLOCK_SIZE)
+    digests = Workers(count_usable_cores()).map_items(hash_block, block_starts)
     return xxhash.xxh3_128_hexdigest(b"".join(digests))
