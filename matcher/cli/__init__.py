@@ -1,5 +1,6 @@
 """The command line: a thin layer over the Python API. Heavy libraries are imported only when a command runs."""
 
+import atexit
 import gc
 import io
 import os
@@ -67,8 +68,9 @@ def main() -> None:
     for signal_number in {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:
         if signal.getsignal(signal_number) is signal.SIG_DFL:  # nohup ignores SIGHUP
             signal.signal(signal_number, _raise_interrupt)
+    # This handler runs after those that the command registers. It skips the interpreter's teardown, which would free
+    # every module, and would flush a broken pipe and print another error. All output is flushed as it is written.
+    exit_status = EXIT_FAILURE
+    atexit.register(lambda: os._exit(exit_status))
     exit_status = run_command(sys.argv[1:])
-    if exit_status == EXIT_BROKEN_PIPE:  # Python would flush standard output at exit and print another error.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    gc.freeze()
     sys.exit(exit_status)

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from matcher.api.reference import Reference
-from matcher.api.storage.index_directory import is_index_directory
+import matcher
 from matcher.cli.command_io import CommandIO
 from matcher.cli.messages import REFERENCE_PREFIX
 from matcher.cli.options import Options
@@ -64,18 +63,20 @@ def _strip_extensions(file: Path) -> Path:
 
 def open_reference(
     command_io: CommandIO, keywords: Options, *, queries: tuple[pd.DataFrame, Hashable] | None = None
-) -> Reference:
+) -> "matcher.Reference":
     """Load or fit the reference.
 
     Args:
         keywords: Of `Reference`, as the user gave them. They replace those that an index has saved.
         queries: In link, the query table and its name column. The reference's options then start with "ref_".
     """
+    from matcher.api.storage.index_directory import is_index_directory
+
     options = command_io.options
     prefix = "" if queries is None else REFERENCE_PREFIX
     name, id_column = options[f"{prefix}name"], options[f"{prefix}id"]
     if is_index_directory(options["reference"]):
-        reference = Reference.load(options["reference"], name, id=id_column, **keywords)
+        reference = matcher.Reference.load(options["reference"], name, id=id_column, **keywords)
         if queries is not None:
             command_io.validate_result_size(queries[0], reference.frame)
         return reference
@@ -92,4 +93,4 @@ def open_reference(
                 f"Took the reference's names from the column {name!r} (--ref-name chooses another)."
             )
         command_io.validate_result_size(queries[0], frame)
-    return Reference(frame, name, id=id_column, **keywords)
+    return matcher.Reference(frame, name, id=id_column, **keywords)

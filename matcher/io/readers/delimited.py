@@ -74,7 +74,7 @@ def read_delimited(data: bytes, *, separator: str | None, hints: HeaderHints, li
     header = records.read_header() if has_header else [""] * records.width
     row_notes = records.validate_extra_fields(len(header))
     columns = records.table.columns[: len(header)]
-    while len(columns) > 1 and not _mark_nonblank_rows(columns[-1:]).any():
+    while len(columns) > 1 and not (header[len(columns) - 1].strip() or _mark_nonblank_rows(columns[-1:]).any()):
         columns.pop()
     header = header[: len(columns)]
     row_notes += records.describe_irregular_rows(columns, has_header=has_header)

@@ -28,7 +28,7 @@ _MIN_WIDE_NUL_FRACTION = 0.08  # fewer NUL bytes are padding, not UTF-16
 _NON_ASCII_VALUE_PATTERN = re.compile(r'[^,;|\t"\r\n]{0,30}[^\x00-\x7f][^,;|\t"\r\n]{0,30}')
 # Legacy bytes can be valid UTF-8 by chance, as SPÓŁKA in cp1250 is, but then spell no word: no accented letter beside
 # a letter of its own case, no typographic punctuation, and no run of letters in one other script.
-_UTF8_WORD_PATTERN = re.compile(
+_UTF8_WORD_PATTERN = (
     "[a-z][À-ɏḀ-ỿ]|[À-ɏḀ-ỿ][a-z]|[A-Z][À-ÞĀ-ɏ]|[À-Þ][A-Z]|[–-€]|[Ά-ώ]{4}|[Ё-ґ]{4}|[א-ي]{4}|[\u0900-\ud7a3]{3}"
 )
 
@@ -56,7 +56,7 @@ def transcode_to_utf8(data: bytes, encoding: str | None, code_page_hint: str | N
     prefix = data[:_PREFIX_BYTES]
     if prefix.count(0) > _MIN_WIDE_NUL_FRACTION * len(prefix):
         return _decode_as(data, encoding or _detect_encoding(data))
-    if _is_valid_utf8(data) and (encoding is None or _UTF8_WORD_PATTERN.search(data.decode())):
+    if _is_valid_utf8(data) and (encoding is None or re.search(_UTF8_WORD_PATTERN, data.decode())):
         return DecodedText(data, "utf-8")
     if encoding is not None:
         return _decode_as(data, encoding)
@@ -86,7 +86,7 @@ def transcode_to_utf8(data: bytes, encoding: str | None, code_page_hint: str | N
 
 
 def _is_utf8_text(line: bytes) -> bool:
-    return _can_decode(line, "utf-8") and bool(_UTF8_WORD_PATTERN.search(line.decode()))
+    return _can_decode(line, "utf-8") and bool(re.search(_UTF8_WORD_PATTERN, line.decode()))
 
 
 def _decode_as(data: bytes, encoding: str) -> DecodedText:

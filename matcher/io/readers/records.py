@@ -107,7 +107,8 @@ def parse_records(
     if expected_width is not None and expected_width <= _MAX_DIRECT_WIDTH:
         limits.validate_cell_count(expected_width * line_count)
         with suppress(pa.ArrowInvalid):  # Some record has another width, or is longer than a block.
-            table = _parse_rectangle(data, separator, expected_width)
+            # Later stages need each column as one array, and would each make their own copy.
+            table = _parse_rectangle(data, separator, expected_width).combine_chunks()
             return Records(table, np.full(len(table), expected_width))
     return _parse_ragged(data, separator, first_line, line_count, limits)
 

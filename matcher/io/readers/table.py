@@ -32,6 +32,7 @@ from matcher.io.readers.source import (
 from matcher.io.tables.column_lookup import is_code
 from matcher.io.tables.conversion import format_value, to_strings
 from matcher.io.tables.total_rows import is_total_label
+from matcher.runtime.arrays import to_bool_mask
 
 HIDDEN_CHOICES = ("include", "skip")
 _SEARCHED_COLUMN_COUNT = 3
@@ -166,10 +167,11 @@ def _validate_repeated_headers(source: Source) -> list[str]:
         return []
     column_names = frame.columns.tolist()
     value_set = pa.array(column_names, pa.large_string())
+    text_columns = [column for _, column in frame.iloc[:, :_SEARCHED_COLUMN_COUNT].items() if column.dtype.kind == "O"]
     match_counts = np.zeros(len(frame), np.int8)
-    for _, column in frame.iloc[:, :_SEARCHED_COLUMN_COUNT].items():
-        if column.dtype.kind == "O":
-            match_counts += pc.is_in(to_strings(column), value_set).to_numpy(zero_copy_only=False)
+    for column in text_columns:
+        if column is not text_columns[-1] or match_counts.any():  # A header matches in at least two columns.
+            match_counts += to_bool_mask(pc.is_in(to_strings(column), value_set))
     row_indices = np.flatnonzero(match_counts > 1)[:LEADING_ROW_COUNT].tolist()
     for row_index in row_indices:
         values = map(format_value, frame.iloc[row_index])

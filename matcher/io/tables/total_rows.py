@@ -39,11 +39,11 @@ _CERTAIN_WORDS = (
 _UNSPACED_WORDS = "[合总総總小集][计計]|汇总|彙總|합계|소계|총계|총합계|요약"
 _WORDS = f"{_CERTAIN_WORDS}|{_UNSPACED_WORDS}|{_AMBIGUOUS_WORDS}"
 _DECORATION = r"[\W_]*"
-_CERTAIN_PATTERN = re.compile(rf"{_DECORATION}(?:{_CERTAIN_WORDS}|{_UNSPACED_WORDS}){_DECORATION}", re.IGNORECASE)
-_AFFIX_PATTERN = re.compile(
+# `re` compiles these on first use, which most runs avoid.
+_CERTAIN_PATTERN = rf"{_DECORATION}(?:{_CERTAIN_WORDS}|{_UNSPACED_WORDS}){_DECORATION}"
+_AFFIX_PATTERN = (
     rf"^{_DECORATION}(?:(?:{_WORDS})(?![^\W\d_])|{_UNSPACED_WORDS}){_DECORATION}(?:(?:for|of|de|pour|für|по)\b\W*)?"
-    rf"|[\s:(*-]*(?:(?<![^\W\d_])(?:{_WORDS})|{_UNSPACED_WORDS}){_DECORATION}$",
-    re.IGNORECASE,
+    rf"|[\s:(*-]*(?:(?<![^\W\d_])(?:{_WORDS})|{_UNSPACED_WORDS}){_DECORATION}$"
 )
 # For Arrow. A pattern that is anchored at one end rejects most values after a few bytes.
 _PREFILTERS = (f"(?i)^[[:punct:] 【（［＊]*(?:{_WORDS})", f"(?i)(?:{_WORDS})[[:punct:] 】）］＊：]*$")
@@ -75,7 +75,7 @@ def is_total_label(text: str) -> bool:
 
 def _find_subject(text: str) -> str | None:
     """Return "Acme" for "Acme Total" or "Total for Acme", and None if `text` has no word for a total at either end."""
-    if len(text) > _MAX_LABEL_LENGTH or not (match := _AFFIX_PATTERN.search(text)):
+    if len(text) > _MAX_LABEL_LENGTH or not (match := re.search(_AFFIX_PATTERN, text, re.IGNORECASE)):
         return None
     return text[: match.start()] + text[match.end() :]
 
@@ -119,7 +119,7 @@ def _find_labels(texts: Mapping[Hashable, pa.Array], name_column: Hashable) -> I
             if subject:
                 sign = _Sign.PHRASE
             elif column_name == name_column:
-                sign = _Sign.CERTAIN if _CERTAIN_PATTERN.fullmatch(value) else _Sign.BARE
+                sign = _Sign.CERTAIN if re.fullmatch(_CERTAIN_PATTERN, value, re.IGNORECASE) else _Sign.BARE
             else:
                 sign = _Sign.CERTAIN if is_unnamed[row] else _Sign.SUBTOTAL
             yield row, _Candidate(sign, column_name, subject)

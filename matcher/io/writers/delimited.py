@@ -30,13 +30,15 @@ def write_delimited(
     """Write `table` to `stream`, and return the number of escaped formulas. `exact` disables escaping."""
     header = pa.table([pa.array([name], pa.large_string()) for name in table.column_names], names=table.column_names)
     table = pa.table([_cast_for_csv(column, dialect) for column in table.columns], names=table.column_names)
+    batch_size = max(_MIN_ROWS_PER_BATCH, _CELLS_PER_BATCH // table.num_columns)
+    batches = [header, *(table.slice(start, batch_size) for start in range(0, len(table), batch_size))]
     # Excel splits a file at tabs only if it is UTF-16, and detects UTF-8 only by a byte order mark.
     is_utf16 = dialect.separator == "\t" and dialect.encoding.startswith("utf-16") and not is_piped
     encoding = "utf-16-le" if is_utf16 else dialect.code_page
     should_omit_bom = dialect.code_page or (dialect.encoding in ("utf-8", "ascii") and (exact or is_piped))
     if is_utf16:
         stream.write(codecs.BOM_UTF16_LE)
-    elif not (stream.isatty() or should_omit_bom or (_is_ascii(header) and _is_ascii(table))):
+    elif not (stream.isatty() or should_omit_bom or all(map(_is_ascii, batches))):
         stream.write(codecs.BOM_UTF8)
     options = csv.WriteOptions(include_header=False, delimiter=dialect.separator)
 
@@ -48,8 +50,6 @@ def write_delimited(
         utf8 = _replace_line_terminators(sink.getvalue(), dialect.line_terminator)
         return utf8.to_pybytes().decode().encode(encoding) if encoding else utf8, sum(escaped_counts)
 
-    batch_size = max(_MIN_ROWS_PER_BATCH, _CELLS_PER_BATCH // table.num_columns)
-    batches = [header, *(table.slice(start, batch_size) for start in range(0, len(table), batch_size))]
     total_escaped_count = 0
     with ThreadPoolExecutor(_THREAD_COUNT) as pool:
         submissions = (pool.submit(encode_batch, batch) for batch in batches)
