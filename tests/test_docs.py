@@ -1,4 +1,4 @@
-"""The documentation is complete, its links lead somewhere, and its examples run."""
+"""The documentation is complete, its links lead somewhere, and its examples give the output shown."""
 
 import re
 import runpy
@@ -15,18 +15,32 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def find_examples(page):
-    """Yield each Python block, and each `matcher` command of a shell block."""
-    for language, code in re.findall(r"(?ms)^```(sh|python)\n(.*?)^```", page.read_text("utf-8")):
-        if language == "python":
-            yield code
-        else:
-            lines = re.findall(r"(?m)^matcher .*", code.replace("\\\n", " "))
-            yield from (shlex.split(line, comments=True)[1:] for line in lines)
+def find_blocks(page):
+    """Return the language and the content of each Python, shell and output block."""
+    return re.findall(r"(?ms)^```(python|sh|text)\n(.*?)^```", page.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(find_examples(page))], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch, request):
+def find_commands(shell_block):
+    lines = re.findall(r"(?m)^matcher .*", shell_block.replace("\\\n", " "))
+    return [shlex.split(line, comments=True)[1:] for line in lines]
+
+
+def has_examples(page):
+    return any(
+        language == "python" or find_commands(code) for language, code in find_blocks(page) if language != "text"
+    )
+
+
+def assert_excerpt_is_real(excerpt, printed_text):
+    """Assert that the cells of each line, which two spaces separate, are in one line of output or of a CSV file."""
+    actual_text = "\n".join([printed_text, *(path.read_text("utf-8") for path in Path().glob("*.csv"))])
+    for line in excerpt.splitlines():
+        pattern = ".*".join(map(re.escape, re.split(" {2,}", line.strip())))
+        assert re.search(pattern, actual_text), line
+
+
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
+def test_examples_run_and_give_the_output_shown(page, tmp_path, monkeypatch, capfd, request):
     if page.name == "notebooks.md":
         pytest.importorskip("Bio", reason="the page needs the notebook extra")
     if page.name == "spark.md":
@@ -34,11 +48,14 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "sample_data", tmp_path / "sample_data")
     monkeypatch.chdir(tmp_path)
     scope = {}
-    for example in find_examples(page):
-        if isinstance(example, str):
-            exec(example, scope)
+    for language, code in find_blocks(page):
+        if language == "python":
+            exec(code, scope)
+        elif language == "sh":
+            for command in find_commands(code):
+                assert run_command(command) == 0, command
         else:
-            assert run_command(example) == 0, example
+            assert_excerpt_is_real(code, "".join(capfd.readouterr()))
 
 
 def test_every_option_is_documented():
