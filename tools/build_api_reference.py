@@ -27,7 +27,7 @@ def format_signature(name: str, function: object) -> str:
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for parameter in signature.parameters.values()
-        if parameter.name != "self" and parameter.name != "_"
+        if parameter.name != "self"
     ]
     text = f"{name}{signature.replace(parameters=parameters, return_annotation=signature.empty)}"
     return "```text\n" + textwrap.fill(text, LINE_LENGTH, subsequent_indent="    ") + "\n```"
@@ -39,7 +39,7 @@ def format_docstring(value: object) -> str:
     if value is Settings:
         docstring = insert_descriptions(docstring + "\n\n    Args:\n        {options}", Settings)
     text = re.sub(r"\n {8,}", " ", inspect.cleandoc(docstring))
-    text = re.sub(r"(?m)^ {4}([*\w]+): ", r"- `\1`: ", text)
+    text = re.sub(r"(?m)^ {4}([*\w]+(?:, \w+)*): ", r"- `\1`: ", text)
     text = re.sub(r"(?m)^(Returns:)\n {4}", r"\1 ", text)
     return re.sub(r"(?m)^ {4}", "", re.sub(r"(?m)^(\w+:)\n-", r"\1\n\n-", text))
 

@@ -6,7 +6,7 @@ DATA is a directory of labeled datasets; see retraining/datasets.py. Run it from
 """
 
 import argparse
-import gzip
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -55,13 +55,13 @@ from retraining.fit import LINK_OFFSET, fit_model, sample_datasets, select_rows
 from retraining.location_weights import (
     build_labeled_records,
     fit_location_weights,
-    format_location_weights,
     load_column_datasets,
     measure_location_weights,
 )
+from retraining.output import write_builtin_file
 from retraining.templates import build_misspelling_dataset, expand_templates
 
-ROOT = Path(__file__).resolve().parent.parent
+TRAINING_PAIRS_PATH = Path(__file__).with_name("training_pairs.txt")
 MIN_DOCUMENT_FREQUENCY = 3
 MIN_TOKEN_SORT_RATIO = 85
 # Never trained on: labels that miss many duplicates or name the parent company, labels under a copyleft or
@@ -113,7 +113,7 @@ def write_priors(names_path: Path) -> None:
     counts = counts[counts.names >= MIN_DOCUMENT_FREQUENCY].sort_values(["names", "word"], ascending=[False, True])
     total_row = pd.DataFrame({"word": [TOTAL_ROW_TOKEN], "names": [len(names)]})
     text = pd.concat([total_row, counts]).to_csv(index=False, lineterminator="\n")
-    (ROOT / "rules" / PRIORS_FILE).write_bytes(gzip.compress(text.encode(), mtime=0))
+    write_builtin_file(PRIORS_FILE, text)
 
 
 def measure_clusters(rows: pd.DataFrame) -> dict[str, float]:
@@ -193,13 +193,12 @@ def build_invented_examples(templates: pd.DataFrame, datasets: list[Dataset]) ->
 
 
 def build_weighted_examples(datasets: Iterable[Dataset]) -> dict[str, Examples]:
-    """Return the examples of each dataset. Those of one category and source are joined."""
+    """Return the examples of each dataset. The short-form datasets of one source are joined."""
     parts = defaultdict(list)
     for data in datasets:
         examples = build_link_examples(data) if isinstance(data, LinkDataset) else build_dedupe_examples(data)
-        parts["/".join(data.name.split("/")[:2]) if data.name.startswith("short_forms/") else data.name].append(
-            examples
-        )
+        name = data.name.rpartition("/")[0] if data.name.startswith("short_forms/") else data.name
+        parts[name].append(examples)
     by_name = {}
     for name, example_sets in parts.items():
         examples = concatenate_examples(example_sets)
@@ -280,7 +279,7 @@ def update_location_weights(
     lists = {data.name: build_labeled_records(data.records, full_model) for data in datasets}
     weights = fit_location_weights(list(lists.values()))
     if should_write:
-        (ROOT / "rules" / LOCATION_WEIGHTS_FILE).write_text(format_location_weights(weights), "utf-8")
+        write_builtin_file(LOCATION_WEIGHTS_FILE, json.dumps(weights._asdict(), indent=2) + "\n")
     scores = {}
     for data in datasets:
         scores["trained on all", data.name] = measure_location_weights(lists[data.name], weights)
@@ -302,7 +301,7 @@ def main(arguments: list[str] | None = None) -> None:
         "--folds", type=int, help="hold out datasets in this many groups (default: one by one; 0: none)"
     )
     parser.add_argument("--held-out", type=Path, help="write each held-out model to this directory, as SOURCE.json")
-    parser.add_argument("--pairs", type=Path, default=ROOT / "tools/training_pairs.txt", help="the invented pairs")
+    parser.add_argument("--pairs", type=Path, default=TRAINING_PAIRS_PATH, help="the invented pairs")
     parser.add_argument("--exclude-countries", nargs="*", default=[], help="ISO codes to drop from the knowledge files")
     args = parser.parse_args(arguments)
     if args.columns_only:
@@ -326,7 +325,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     full_model = fit_without([])
     if args.write:
-        (ROOT / "rules" / MODEL_FILE).write_text(format_model(full_model), "utf-8")
+        write_builtin_file(MODEL_FILE, format_model(full_model))
     fold_count = len(sources) if args.folds is None else args.folds
     held_out_models = {}
     for fold in (sources[index::fold_count] for index in range(fold_count)):

@@ -1,6 +1,5 @@
 """Fit the weights of the location fields on labeled lists that have addresses, postcodes or towns."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +28,6 @@ from matcher.scoring.scorer import Scorer
 from matcher.scoring.stages import score_and_filter_pairs, score_table
 from retraining.datasets import DedupeDataset, read_string_table
 
-CATEGORY = "columns"
 _PRIOR = LocationWeights(1, 1, 1, 1, 1.5)  # the plain match weights
 # A renamed company and two competitors in one building look alike. Labels favor merging both; the bounds prevent it.
 _UPPER_BOUNDS = LocationWeights(0.5, 0.6, 1, 4, 4.5)
@@ -58,12 +56,12 @@ class _Examples(NamedTuple):
 
 
 def load_column_datasets(directory: Path) -> list[DedupeDataset]:
-    """Load the datasets of CATEGORY: companies, with further columns after id, name and entity."""
-    paths = sorted(directory.glob(f"{CATEGORY}/*/records.csv*"))
-    return [DedupeDataset(f"{CATEGORY}/{path.parent.name}", read_string_table(path)) for path in paths]
+    """Load the datasets of the category `columns`: companies, with further columns after id, name and entity."""
+    paths = sorted(directory.glob("columns/*/records.csv*"))
+    return [DedupeDataset(f"columns/{path.parent.name}", read_string_table(path)) for path in paths]
 
 
-def build_labeled_records(rows: pd.DataFrame, model: PairModel | None = None) -> LabeledRecords:
+def build_labeled_records(rows: pd.DataFrame, model: PairModel) -> LabeledRecords:
     workers = Workers()
     options = MatchOptions(compare=list(rows.columns.drop(["id", "name", "entity"])), model=model)
     table = encode_table(rows, "name", resolve_columns(rows, options.comparison, is_linking=False), options, workers)
@@ -113,10 +111,6 @@ def fit_location_weights(lists: Sequence[LabeledRecords]) -> LocationWeights:
     # Scores are float32, so the finite differences need a large step.
     result = minimize(compute_loss, _PRIOR, bounds=[(0, bound) for bound in _UPPER_BOUNDS], options={"eps": 1e-3})
     return LocationWeights(*result.x.round(_DECIMALS).tolist())
-
-
-def format_location_weights(weights: LocationWeights) -> str:
-    return json.dumps(weights._asdict(), indent=2) + "\n"
 
 
 def measure_location_weights(records: LabeledRecords, weights: LocationWeights) -> BCubed:
