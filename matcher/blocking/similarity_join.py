@@ -1,10 +1,13 @@
 """The cosine join: a prefix filter with L2 bounds (Bayardo 2007; Anastasiu and Karypis 2014).
 
-Terms are numbered rarest first. An entry's suffix norm is the L2 norm of its row from that entry on, and its tail norm
-that of the entries after it. If two unit rows reach cosine t, the product of their suffix norms at their first shared
-term is at least t. So an entry is indexed only if its suffix norm reaches t, each term's postings are sorted by
-descending suffix norm, and a scan stops where the product falls below t. A bit signature of the tail's terms rejects
-most postings without reading their rows. A pair is found once, at its first shared term, so work partitions by term.
+Terms are numbered rarest first. An entry's suffix norm is the L2 norm of its row from that entry on. If two unit rows
+reach cosine t, the product of their suffix norms at their first shared term is at least t. So an entry is indexed only
+if its suffix norm reaches t, each term's postings are sorted by descending suffix norm, and a scan stops where the
+product falls below t. A pair is found once, at its first shared term, so work partitions by term.
+
+Most postings are rejected without reading their rows, by a bound on the product of the tails, which are the entries
+after the shared term. A posting has a bit signature of its tail's terms, and the largest ratio of a tail weight to its
+term's IDF. The bound holds for any weights, and is nearly exact for TF-IDF.
 
 For example, at t = 0.5 the rows {a: 0.8, b: 0.6}, {a: 1} and {c: 1} give one pair: (0, 1), with cosine 0.8.
 """
@@ -14,14 +17,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from matcher.names.vocabulary.weighting import SparseRows
+from matcher.names.vocabulary.weighting import SparseRows, compute_idf
 from matcher.runtime.arrays import (
     BoolArray,
+    Float32Array,
     Float64Array,
     Int32Array,
     Int64Array,
     IntArray,
-    StructArray,
     UInt16Array,
     compute_offsets,
     pack_pairs,
@@ -38,16 +41,13 @@ _PREFETCH_DISTANCE = 3  # in probe rows: one for each level of indirection
 _BLOCK_SIZE = 32  # postings that are filtered together, against one minimum cosine
 _SIGNATURE_MULTIPLIER = 0x9E3779B1
 _SIGNATURE_SHIFT = 20  # the low bits of the product are poorly mixed
-_SIGNATURE_BIT_MASK = 63
+_SIGNATURE_WORD_COUNT = 2
+_WORD_BITS = 32  # as wide as a weight, so that both fill the same SIMD lanes
 
 # The capacity of an output batch, in pairs.
 _CAPACITY_PER_PROBE = 8
 _MIN_CAPACITY = 256
 _CAPACITY_GROWTH_LIMIT = 1 << 22
-
-_POSTING_DTYPE = np.dtype(
-    [("signature", "i8"), ("row", "i4"), ("weight", "f4"), ("suffix_norm", "f4"), ("tail_norm", "f4")]
-)
 
 
 class BlockingParameters(NamedTuple):
@@ -69,8 +69,18 @@ class BlockingParameters(NamedTuple):
     max_postings: int = UNBOUNDED
 
 
+class Postings(NamedTuple):
+    """Indexed entries, with an array for each field, so that a block of them is filtered by SIMD instructions."""
+
+    rows: Int32Array
+    weights: Float32Array
+    suffix_norms: Float32Array
+    tail_ratios: Float32Array
+    signatures: Int32Array  # shape (_SIGNATURE_WORD_COUNT, posting_count)
+
+
 class InvertedIndex(NamedTuple):
-    """Term t has the postings `postings[offsets[t]:offsets[t + 1]]`.
+    """Term t has the postings from `offsets[t]` to `offsets[t + 1]`.
 
     A posting refers to one of `rows`, which are the indexed rows sorted by first term, because probes that are
     consecutive then read nearby memory. `row_ids` has the original index of each.
@@ -79,7 +89,8 @@ class InvertedIndex(NamedTuple):
     rows: SparseRows
     row_ids: Int32Array
     offsets: Int64Array
-    postings: StructArray
+    postings: Postings
+    idf: Float32Array  # of each term, among the indexed rows
 
 
 class SimilarPairs(NamedTuple):
@@ -115,19 +126,10 @@ _is_within_top_k_compiled = kernel_helper(is_within_top_k)
 
 
 @kernel_helper
-def _get_signature_bit(term: int) -> int:
-    return 1 << ((term * _SIGNATURE_MULTIPLIER) >> _SIGNATURE_SHIFT & _SIGNATURE_BIT_MASK)
-
-
-@kernel_helper
-def _summarize_tail(rows: SparseRows, entry: int, row_stop: int) -> tuple[float, int]:
-    """Return the squared norm and the signature of the row's entries after `entry`."""
-    squared_norm = 0.0
-    signature = 0
-    for tail_entry in range(entry + 1, row_stop):
-        squared_norm += rows.weights[tail_entry] * rows.weights[tail_entry]
-        signature |= _get_signature_bit(rows.terms[tail_entry])
-    return squared_norm, signature
+def _get_signature_bit(term: int) -> tuple[int, int]:
+    """Return the index of the signature's word that has the bit of `term`, and the bit."""
+    position = (term * _SIGNATURE_MULTIPLIER) >> _SIGNATURE_SHIFT
+    return position // _WORD_BITS % _SIGNATURE_WORD_COUNT, 1 << position % _WORD_BITS
 
 
 @kernel
@@ -150,17 +152,20 @@ def _fill_postings(
     entries: IntArray,
     posting_indices: Int32Array,
     sorted_positions: Int32Array,
-    postings: StructArray,
+    idf: Float32Array,
+    postings: Postings,
 ) -> None:
     for index in range(len(entries)):
-        entry = entries[index]
-        squared_tail_norm, signature = _summarize_tail(rows, entry, rows.offsets[row_indices[entry] + 1])
-        posting = postings[posting_indices[index]]
-        posting.signature = signature
-        posting.row = sorted_positions[row_indices[entry]]
-        posting.weight = rows.weights[entry]
-        posting.suffix_norm = levels[entry] / _MAX_NORM_LEVEL
-        posting.tail_norm = np.sqrt(squared_tail_norm)
+        entry, posting = entries[index], posting_indices[index]
+        tail_ratio = 0.0
+        for tail_entry in range(entry + 1, rows.offsets[row_indices[entry] + 1]):
+            word, bit = _get_signature_bit(rows.terms[tail_entry])
+            postings.signatures[word, posting] |= bit
+            tail_ratio = max(tail_ratio, rows.weights[tail_entry] / idf[rows.terms[tail_entry]])
+        postings.rows[posting] = sorted_positions[row_indices[entry]]
+        postings.weights[posting] = rows.weights[entry]
+        postings.suffix_norms[posting] = levels[entry] / _MAX_NORM_LEVEL
+        postings.tail_ratios[posting] = tail_ratio
 
 
 def compute_norm_levels(rows: SparseRows, min_similarity: float) -> tuple[UInt16Array, Int32Array]:
@@ -189,13 +194,20 @@ def build_inverted_index(
     posting_indices = np.empty(len(entries), np.int32)
     posting_indices[level_order[sort_keys]] = np.arange(len(entries), dtype=np.int32)
     del sort_keys, level_order, terms  # lowers peak memory
-    postings = np.empty(len(entries), _POSTING_DTYPE)
+    idf = compute_idf(np.bincount(rows.terms, minlength=term_count), len(rows.offsets) - 1, "smooth").astype(np.float32)
+    postings = Postings(
+        np.empty(len(entries), np.int32),
+        np.empty(len(entries), np.float32),
+        np.empty(len(entries), np.float32),
+        np.empty(len(entries), np.float32),
+        np.zeros((_SIGNATURE_WORD_COUNT, len(entries)), np.int32),
+    )
     row_ids = compute_probe_order(rows, np.arange(len(rows.offsets) - 1))
     sorted_positions = np.empty(len(rows.offsets) - 1, np.int32)
     sorted_positions[row_ids] = np.arange(len(row_ids), dtype=np.int32)
-    _fill_postings(rows, levels, row_indices, entries, posting_indices, sorted_positions, postings)
+    _fill_postings(rows, levels, row_indices, entries, posting_indices, sorted_positions, idf, postings)
     del levels, row_indices, entries, posting_indices
-    return InvertedIndex(rows.take_rows(row_ids), row_ids, offsets, postings)
+    return InvertedIndex(rows.take_rows(row_ids), row_ids, offsets, postings, idf)
 
 
 @kernel_helper
@@ -215,12 +227,12 @@ def compute_dot_product(left: SparseRows, left_row: int, right: SparseRows, righ
 
 
 @kernel_helper
-def _find_window_start(postings: StructArray, start: int, stop: int, suffix_norm: float, window_size: int) -> int:
+def _find_window_start(norms: Float32Array, start: int, stop: int, suffix_norm: float, window_size: int) -> int:
     """Return the start of the `window_size` postings in `start:stop` that are centered on `suffix_norm`."""
     low, high = start, stop
     while low < high:
         middle = (low + high) // 2
-        if postings[middle].suffix_norm > suffix_norm + 1 / _MAX_NORM_LEVEL + _FLOAT32_TOLERANCE:
+        if norms[middle] > suffix_norm + 1 / _MAX_NORM_LEVEL + _FLOAT32_TOLERANCE:
             low = middle + 1
         else:
             high = middle
@@ -266,6 +278,22 @@ def _prefetch_probes(probes: SparseRows, probe_order: Int32Array, position: int,
         prefetch_element(index.offsets, probes.terms[entry])
 
 
+@kernel_helper
+def _fill_cosine_bounds(
+    probes: SparseRows, entry: int, row_stop: int, index: InvertedIndex, start: int, count: int, bounds: Float32Array
+) -> None:
+    """Bound the cosine of a probe row, from `entry` on, with each of `count` postings from `start` on."""
+    postings = index.postings
+    for offset in range(count):
+        bounds[offset] = np.float32(probes.weights[entry]) * postings.weights[start + offset]
+    for tail_entry in range(entry + 1, row_stop):
+        word, bit = _get_signature_bit(probes.terms[tail_entry])
+        factor = np.float32(probes.weights[tail_entry] * index.idf[probes.terms[tail_entry]])
+        for offset in range(count):
+            is_shared = np.int32(postings.signatures[word, start + offset] & np.int32(bit)) != np.int32(0)
+            bounds[offset] += factor * postings.tail_ratios[start + offset] * np.float32(is_shared)
+
+
 @kernel
 def _fill_similar_pairs(
     probes: SparseRows,
@@ -273,13 +301,14 @@ def _fill_similar_pairs(
     index: InvertedIndex,
     parameters: BlockingParameters,
     is_self_join: bool,
-    selected: Int64Array,
+    bounds: Float32Array,
+    selected: Int32Array,
     out: SimilarPairs,
     is_truncated: BoolArray,
 ) -> tuple[int, int]:
     """Return how many rows of `probe_order` were completed before `out` was full, and their number of pairs.
 
-    `selected` is scratch memory for one block: first the indices of its selected postings, and then their rows.
+    `bounds` and `selected` are scratch memory for one block: the bounds on its cosines, and the rows that they admit.
     """
     postings = index.postings
     skip_lower_rows = parameters.top_k == UNBOUNDED
@@ -288,51 +317,47 @@ def _fill_similar_pairs(
         row = probe_order[completed_count]
         _prefetch_probes(probes, probe_order, completed_count, index)
         row_stop = probes.offsets[row + 1]
+        tolerance = _FLOAT32_TOLERANCE * (row_stop - probes.offsets[row])  # each entry adds a rounding error
         first_pair = pair_count
         min_cosine = parameters.min_similarity
         for entry in range(probes.offsets[row], row_stop):
-            squared_tail_norm, signature = _summarize_tail(probes, entry, row_stop)
+            squared_tail_norm = 0.0
+            for tail_entry in range(entry + 1, row_stop):
+                squared_tail_norm += probes.weights[tail_entry] * probes.weights[tail_entry]
             term, weight = probes.terms[entry], probes.weights[entry]
             suffix_norm = np.sqrt(squared_tail_norm + weight * weight)
-            tail_norm = np.sqrt(squared_tail_norm)
             if suffix_norm < min_cosine - _FLOAT32_TOLERANCE:
                 break
             if term < 0:  # an unseen token has no postings
                 continue
             start, stop = index.offsets[term], index.offsets[term + 1]
             if stop - start > parameters.max_postings:
-                max_skipped_cosine = suffix_norm * postings[start + parameters.max_postings].suffix_norm
+                max_skipped_cosine = suffix_norm * postings.suffix_norms[start + parameters.max_postings]
                 if max_skipped_cosine >= parameters.high_similarity - _FLOAT32_TOLERANCE:
                     is_truncated[row] = True
-                    start = _find_window_start(postings, start, stop, suffix_norm, parameters.max_postings)
+                    start = _find_window_start(postings.suffix_norms, start, stop, suffix_norm, parameters.max_postings)
                 stop = start + parameters.max_postings
             for block_start in range(start, stop, len(selected)):
-                min_product = min_cosine - _FLOAT32_TOLERANCE
-                if suffix_norm * postings[block_start].suffix_norm < min_product:
+                min_bound = np.float32(min_cosine - tolerance)
+                if suffix_norm * postings.suffix_norms[block_start] < min_bound:
                     break
-                # The outcome of each filter is unpredictable, so it advances a count instead of taking a branch.
-                selected_count = 0
-                for posting_index in range(block_start, min(block_start + len(selected), stop)):
-                    posting = postings[posting_index]
-                    max_tail_product = tail_norm * posting.tail_norm * (signature & posting.signature != 0)
-                    selected[selected_count] = posting_index
-                    selected_count += weight * posting.weight + max_tail_product >= min_product
+                posting_count = min(len(selected), stop - block_start)
+                _fill_cosine_bounds(probes, entry, row_stop, index, block_start, posting_count, bounds)
+                # The outcome of the filter is unpredictable, so it advances a count instead of taking a branch.
                 kept_count = 0
-                for rank in range(selected_count):
-                    posting = postings[selected[rank]]
-                    # A tighter bound, from only the tail terms that the posting's signature may contain.
-                    squared_overlap = 0.0
-                    for tail_entry in range(entry + 1, row_stop):
-                        is_shared = _get_signature_bit(probes.terms[tail_entry]) & posting.signature != 0
-                        squared_overlap += probes.weights[tail_entry] * probes.weights[tail_entry] * is_shared
-                    selected[kept_count] = posting.row
-                    kept_count += weight * posting.weight + np.sqrt(squared_overlap) * posting.tail_norm >= min_product
-                    prefetch_element(index.rows.offsets, posting.row)
+                for offset in range(posting_count):
+                    selected[kept_count] = postings.rows[block_start + offset]
+                    bound = bounds[kept_count] = bounds[offset]
+                    kept_count += bound >= min_bound
+                for rank in range(kept_count):
+                    prefetch_element(index.rows.offsets, selected[rank])
                 for rank in range(kept_count):
                     prefetch_element(index.rows.terms, index.rows.offsets[selected[rank]])
                     prefetch_element(index.rows.weights, index.rows.offsets[selected[rank]])
                     prefetch_element(index.row_ids, selected[rank])
                 for rank in range(kept_count):
+                    if bounds[rank] < min_cosine - tolerance:  # the minimum has risen within this block
+                        continue
                     cosine = compute_dot_product(probes, row, index.rows, selected[rank], term)
                     if cosine < min_cosine - _FLOAT64_TOLERANCE or cosine <= 0:
                         continue
@@ -372,10 +397,11 @@ def probe_index(
             lower row on the left.
     """
     capacity = _CAPACITY_PER_PROBE * len(probe_order) + _MIN_CAPACITY
+    bounds, selected = np.empty(_BLOCK_SIZE, np.float32), np.empty(_BLOCK_SIZE, np.int32)
     while len(probe_order):
         out = _allocate_pairs(capacity)
         completed_count, pair_count = _fill_similar_pairs(
-            probes, probe_order, index, parameters, is_self_join, np.empty(_BLOCK_SIZE, np.int64), out, is_truncated
+            probes, probe_order, index, parameters, is_self_join, bounds, selected, out, is_truncated
         )
         yield SimilarPairs(out.left[:pair_count].copy(), out.right[:pair_count].copy(), out.cosine[:pair_count].copy())
         probe_order = probe_order[completed_count:]
