@@ -19,7 +19,7 @@ def compile_later_stages() -> None:
         variants=np.empty(0, PACKED_VARIANT_DTYPE),
         token_ids=np.empty(0, np.int32),
         tokens=np.empty(0, TOKEN_DTYPE),
-        text=np.empty(0, np.uint8),
+        letters=np.empty(0, np.uint8),
     )
     name_indices = np.zeros(1, np.int32)
     scorer = NameScorer(names, names, np.zeros((1, 1), np.int8), build_dedupe_model(load_builtin_model()))

@@ -25,7 +25,8 @@ from matcher.runtime.resources import (
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SOURCE_PATTERNS = ("names/**/*.py", "runtime/*.py")  # all the code that a cached function may call
+# All the code that a cached function may call.
+_SOURCE_PATTERNS = ("names/**/*.py", "runtime/*.py", "resolution/groups/knowledge.py")
 
 
 @functools.cache

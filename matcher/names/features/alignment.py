@@ -4,8 +4,6 @@
 token range is called in both directions.
 """
 
-import numpy as np
-
 from matcher.names.features.pair_buffer import (
     ABBREVIATION,
     ACRONYM,
@@ -13,7 +11,6 @@ from matcher.names.features.pair_buffer import (
     IGNORED,
     INITIAL,
     JOINED,
-    MAX_TOKEN_BYTES,
     PLURAL,
     SYNONYM,
     TRANSLATED,
@@ -30,6 +27,7 @@ from matcher.names.features.string_features import (
 )
 from matcher.names.normalization.flags import VARIANT_FILLS_FIELD, VARIANT_MAYBE_TRUNCATED
 from matcher.names.vocabulary.abbreviations import is_abbreviation_of
+from matcher.names.vocabulary.letters import COPY_SIZE
 from matcher.names.vocabulary.token_attributes import (
     IS_AFFILIATE,
     IS_CJK_CHARACTER,
@@ -41,58 +39,17 @@ from matcher.names.vocabulary.token_attributes import (
     IS_SERIES,
     IS_TYPO,
 )
-from matcher.runtime.arrays import Struct, UInt8Array
+from matcher.runtime.arrays import Struct
 from matcher.runtime.jit import kernel_helper
 
 _COMMON_WORD_LOG_FREQUENCY = 6  # only a word this common can be abbreviated to two letters
 _MIN_LEGAL_FORM_PREFIX_LENGTH = 4  # a shorter last token is as likely a word of its own
-_NON_ASCII_BIT = 0x80
-_ASCII_MASK = 0x7F
-_CONTINUATION_BITS = 6  # of a code point, in each UTF-8 byte after the first
-_CONTINUATION_MASK = 0x3F
-_MIN_THREE_BYTE_LEAD = 0xE0
-_MIN_FOUR_BYTE_LEAD = 0xF0
-_MIN_IDEOGRAPH = 0x3400
-_HANGUL_START, _HANGUL_STOP = 0xAC00, 0xD7A4
-_HANGUL_INITIAL_COUNT, _HANGUL_VOWEL_COUNT, _HANGUL_FINAL_COUNT = 19, 21, 28
-
-
-@kernel_helper
-def _append_letters(source: UInt8Array, offset: int, stop: int, pair: Struct, length: int) -> int:
-    """Append the UTF-8 `source[offset:stop]` at `pair.text[length]`, and return the new length.
-
-    A letter takes one byte, so that an edit costs the same in every alphabet. Its low seven bits tell it from the
-    others of its Unicode block. A Hangul syllable takes a byte for each of its three letters, and an ideograph two.
-    """
-    while offset < stop:
-        code = np.int64(source[offset])
-        offset += 1
-        if code >= _NON_ASCII_BIT:
-            continuation_count = 1 + (code >= _MIN_THREE_BYTE_LEAD) + (code >= _MIN_FOUR_BYTE_LEAD)
-            code &= _CONTINUATION_MASK >> continuation_count
-            for _ in range(continuation_count):
-                code = code << _CONTINUATION_BITS | source[offset] & _CONTINUATION_MASK
-                offset += 1
-            if _HANGUL_START <= code < _HANGUL_STOP:
-                initial_and_vowel = (code - _HANGUL_START) // _HANGUL_FINAL_COUNT
-                pair.text[length] = _NON_ASCII_BIT | initial_and_vowel // _HANGUL_VOWEL_COUNT
-                pair.text[length + 1] = _NON_ASCII_BIT | _HANGUL_INITIAL_COUNT + initial_and_vowel % _HANGUL_VOWEL_COUNT
-                length += 2
-                code = _HANGUL_INITIAL_COUNT + _HANGUL_VOWEL_COUNT + (code - _HANGUL_START) % _HANGUL_FINAL_COUNT
-            elif code >= _MIN_IDEOGRAPH:
-                pair.text[length] = _NON_ASCII_BIT | code >> 7 & _ASCII_MASK
-                length += 1
-            code = _NON_ASCII_BIT | code & _ASCII_MASK
-        pair.text[length] = code
-        length += 1
-    return length
 
 
 @kernel_helper
 def _load_variant(names: NameArrays, variant: Struct, pair: Struct, start: int) -> int:
     """Copy the tokens of `variant` into `pair` from index `start`, and return the index after the last one."""
     text_length = pair.tokens[start - 1].stop if start else 0
-    text_offset = variant.text_offset
     for index in range(variant.token_count):
         attributes = names.tokens[names.token_ids[variant.token_offset + index]]
         token = pair.tokens[start + index]
@@ -109,13 +66,11 @@ def _load_variant(names: NameArrays, variant: Struct, pair: Struct, start: int) 
         token.list_percent = attributes.list_percent
         token.match = UNMATCHED
         token.start = text_length
-        if attributes.length <= MAX_TOKEN_BYTES:
-            text_length = _append_letters(names.text, text_offset, text_offset + attributes.length, pair, text_length)
-        else:
-            for offset in range(MAX_TOKEN_BYTES):
-                pair.text[text_length + offset] = _NON_ASCII_BIT | attributes.hash >> offset & _ASCII_MASK
-            text_length += MAX_TOKEN_BYTES
-        text_offset += attributes.length + 1
+        for offset in range(COPY_SIZE):
+            pair.text[text_length + offset] = names.letters[attributes.letter_offset + offset]
+        for offset in range(COPY_SIZE, attributes.letter_count):
+            pair.text[text_length + offset] = names.letters[attributes.letter_offset + offset]
+        text_length += attributes.letter_count
         token.stop = text_length
     return start + variant.token_count
 

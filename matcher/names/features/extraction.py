@@ -29,8 +29,7 @@ from matcher.runtime.arrays import (
 from matcher.runtime.jit import kernel, kernel_helper, prefetch_element
 
 MAX_CHUNK_ROWS = 4096  # about 1 MB of features, which stays in the CPU cache until the model reads it
-_PREFETCH_DISTANCE = 4  # in names: one for each level of indirection
-_TEXT_PREFETCH_BYTES = 32  # the text of most names ends within the cache line at this offset
+_PREFETCH_DISTANCE = 5  # in names: one for each level of indirection
 
 
 class FeatureChunk(NamedTuple):
@@ -69,20 +68,15 @@ def _prefetch_names(names: NameArrays, name_indices: Int32Array, index: int) -> 
     if index + _PREFETCH_DISTANCE >= len(name_indices):
         return
     prefetch_element(names.offsets, name_indices[index + _PREFETCH_DISTANCE])
-    variant_index = names.offsets[name_indices[index + 3]]
+    variant_index = names.offsets[name_indices[index + 4]]
     prefetch_element(names.variants, variant_index)
     prefetch_element(names.variants, variant_index + 1)
-    name = name_indices[index + 2]
-    for variant_index in range(names.offsets[name], names.offsets[name + 1]):
-        variant = names.variants[variant_index]
-        prefetch_element(names.token_ids, variant.token_offset)
-        prefetch_element(names.text, variant.text_offset)
-        prefetch_element(names.text, variant.text_offset + _TEXT_PREFETCH_BYTES)
-    name = name_indices[index + 1]
-    for variant_index in range(names.offsets[name], names.offsets[name + 1]):
-        variant = names.variants[variant_index]
-        for offset in range(variant.token_offset, variant.token_offset + variant.token_count):
-            prefetch_element(names.tokens, names.token_ids[offset])
+    prefetch_element(names.token_ids, names.variants[names.offsets[name_indices[index + 3]]].token_offset)
+    variant = names.variants[names.offsets[name_indices[index + 2]]]
+    for offset in range(variant.token_offset, variant.token_offset + variant.token_count):
+        prefetch_element(names.tokens, names.token_ids[offset])
+    variant = names.variants[names.offsets[name_indices[index + 1]]]
+    prefetch_element(names.letters, names.tokens[names.token_ids[variant.token_offset]].letter_offset)
 
 
 @kernel

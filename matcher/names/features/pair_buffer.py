@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from matcher.names.vocabulary.letters import MAX_TOKEN_BYTES
 from matcher.names.vocabulary.tfidf import MAX_PREFIX_LENGTH, TokenizedNames
-from matcher.runtime.arrays import Int32Array, Int64Array, StructArray, UInt8Array, get_utf8_buffers
+from matcher.runtime.arrays import Int32Array, Int64Array, StructArray, UInt8Array
 from matcher.runtime.parallel import Workers
 
 MAX_VARIANT_TOKENS = 128  # rules can produce more tokens than were typed
-MAX_TOKEN_BYTES = 64  # a longer token is represented by its hash
 MAX_EDIT_DISTANCE_BYTES = 48  # longer tokens are never typos of each other
 MAX_UNMATCHED_TOKENS = 6  # per pair, that are passed to the model
 
@@ -72,11 +72,8 @@ PAIR_DTYPE = np.dtype(
         ("unmatched_totals", _UNMATCHED_TOTALS_DTYPE, (2,)),  # left, right
         ("distances", "i8", (MAX_EDIT_DISTANCE_BYTES + 1, MAX_EDIT_DISTANCE_BYTES + 1)),
         ("byte_masks", "i8", (256,)),  # for each byte value, its positions in the left variant
-        (
-            "text",
-            "u1",
-            (2 * MAX_VARIANT_TOKENS * MAX_TOKEN_BYTES,),
-        ),  # the tokens, one byte per letter and no separators
+        # The tokens' letters, with no separators. A second copy of the unmatched tokens' may follow.
+        ("text", "u1", (4 * MAX_VARIANT_TOKENS * MAX_TOKEN_BYTES,)),
     ]
 )
 
@@ -84,7 +81,6 @@ PAIR_DTYPE = np.dtype(
 PACKED_VARIANT_DTYPE = np.dtype(
     [
         ("letters_hash", "i8"),
-        ("text_offset", "i8"),  # into NameArrays.text
         ("token_offset", "i8"),  # into NameArrays.token_ids
         ("removed_hash", "i4"),
         ("removed_kinds", "i2"),
@@ -107,16 +103,14 @@ class NameArrays(NamedTuple):
     variants: StructArray  # PACKED_VARIANT_DTYPE
     token_ids: Int32Array  # indices into `tokens`
     tokens: StructArray  # TOKEN_DTYPE
-    text: UInt8Array  # UTF-8, with one space between a variant's tokens
+    letters: UInt8Array  # of `tokens`
 
 
 def build_name_arrays(tokenized: TokenizedNames, prefix_counts: UInt8Array, workers: Workers) -> NameArrays:
     """Pack `tokenized` and its `prefix_counts`, of shape `(variant_count, MAX_PREFIX_LENGTH)`, for the kernels."""
     names = tokenized.names
-    utf8 = get_utf8_buffers(names.strings)
     columns = {
         "letters_hash": names.variants["letters_hash"],
-        "text_offset": utf8.offsets,
         "token_offset": tokenized.tokens.offsets,
         "removed_hash": names.variants["removed_hash"],
         "removed_kinds": names.variants["removed_kinds"],
@@ -135,4 +129,5 @@ def build_name_arrays(tokenized: TokenizedNames, prefix_counts: UInt8Array, work
             variants[field][start:stop] = values[start:stop]
 
     workers.map_chunks(fill_chunk, len(variants))
-    return NameArrays(names.offsets, variants, tokenized.tokens.ids, tokenized.attributes.records, utf8.data)
+    attributes = tokenized.attributes
+    return NameArrays(names.offsets, variants, tokenized.tokens.ids, attributes.records, attributes.letters)

@@ -1,6 +1,7 @@
 """Character-level comparisons: the edit distance of two tokens, and the features of two whole variants."""
 
 from matcher.names.features.pair_buffer import MAX_EDIT_DISTANCE_BYTES
+from matcher.names.normalization.flags import LOWERCASE_E, LOWERCASE_I, LOWERCASE_S, LOWERCASE_Y
 from matcher.runtime.arrays import Struct
 from matcher.runtime.jit import kernel_helper
 
@@ -12,10 +13,6 @@ _MIN_LENGTH_THREE_EDITS = 13
 _MIN_SINGULAR_LENGTH = 3  # "ABS" is not the plural of "AB"
 _MAX_PATTERN_BYTES = 62  # the bits of one positive int64, with one left for the carry
 _BIT_INDEX_MASK = 63  # maps a byte to one bit of an int64
-_LOWERCASE_E = ord("e")
-_LOWERCASE_I = ord("i")
-_LOWERCASE_S = ord("s")
-_LOWERCASE_Y = ord("y")
 _UMLAUT_VOWELS = tuple(b"aou")
 
 
@@ -39,15 +36,15 @@ def is_plural(pair: Struct, short: int, short_stop: int, long: int, long_stop: i
     suffix_length = long_stop - long - length
     if (
         length < _MIN_SINGULAR_LENGTH
-        or pair.text[long_stop - 1] != _LOWERCASE_S
-        or not (suffix_length == 1 or (suffix_length == 2 and pair.text[long_stop - 2] == _LOWERCASE_E))
+        or pair.text[long_stop - 1] != LOWERCASE_S
+        or not (suffix_length == 1 or (suffix_length == 2 and pair.text[long_stop - 2] == LOWERCASE_E))
     ):
         return False
     prefix_length = count_common_prefix(pair, short, short_stop, long, long_stop)
     return prefix_length == length or (
         prefix_length == length - 1
-        and pair.text[short_stop - 1] == _LOWERCASE_Y
-        and pair.text[long + prefix_length] == _LOWERCASE_I
+        and pair.text[short_stop - 1] == LOWERCASE_Y
+        and pair.text[long + prefix_length] == LOWERCASE_I
     )
 
 
@@ -58,7 +55,7 @@ def is_umlaut_expansion(pair: Struct, left: int, left_stop: int, right: int, rig
     prefix_length = count_common_prefix(pair, left, left_stop, right, right_stop)
     inserted = (left if left_length > right_length else right) + prefix_length
     is_inner_insertion = 0 < prefix_length < min(left_length, right_length) and abs(left_length - right_length) == 1
-    return is_inner_insertion and pair.text[inserted] == _LOWERCASE_E and pair.text[inserted - 1] in _UMLAUT_VOWELS
+    return is_inner_insertion and pair.text[inserted] == LOWERCASE_E and pair.text[inserted - 1] in _UMLAUT_VOWELS
 
 
 @kernel_helper
@@ -120,29 +117,23 @@ def compute_edit_distance(pair: Struct, left: int, left_stop: int, right: int, r
 
 
 @kernel_helper
-def _count_common_subsequence(pair: Struct, middle: int, stop: int, skips_matched: bool) -> tuple[int, int, int]:
-    """Return the length of the longest common subsequence, and the two lengths, over each side's first bytes.
+def _count_common_subsequence(pair: Struct, start: int, middle: int, stop: int) -> tuple[int, int, int]:
+    """Compare the first bytes of `pair.text[start:middle]` and `pair.text[middle:stop]`.
 
     This is the bit-parallel algorithm of Crochemore et al. (2001). `pair.byte_masks` is all zeros before and after.
+
+    Returns:
+        The length of the longest common subsequence, and the two lengths that were compared.
     """
-    tokens = pair.tokens
-    left_length = right_length = 0
-    for index in range(middle):
-        if not (skips_matched and tokens[index].match):
-            start = tokens[index].start
-            for offset in range(start, min(tokens[index].stop, start + _MAX_PATTERN_BYTES - left_length)):
-                pair.byte_masks[pair.text[offset]] |= 1 << left_length
-                left_length += 1
+    left_length, right_length = min(middle - start, _MAX_PATTERN_BYTES), min(stop - middle, _MAX_PATTERN_BYTES)
+    for offset in range(left_length):
+        pair.byte_masks[pair.text[start + offset]] |= 1 << offset
     all_bits = (1 << left_length) - 1
     row = all_bits
-    for index in range(middle, stop):
-        if not (skips_matched and tokens[index].match):
-            start = tokens[index].start
-            for offset in range(start, min(tokens[index].stop, start + _MAX_PATTERN_BYTES - right_length)):
-                matches = row & pair.byte_masks[pair.text[offset]]
-                row = ((row + matches) | (row - matches)) & all_bits
-                right_length += 1
-    for offset in range(tokens[middle - 1].stop):
+    for offset in range(middle, middle + right_length):
+        matches = row & pair.byte_masks[pair.text[offset]]
+        row = ((row + matches) | (row - matches)) & all_bits
+    for offset in range(start, start + left_length):
         pair.byte_masks[pair.text[offset]] = 0
     common_length = 0
     common_bits = ~row & all_bits
@@ -167,16 +158,30 @@ def add_string_features(pair: Struct, middle: int, stop: int, features: Struct) 
     ):
         suffix_length += 1
     features.suffix_fraction = suffix_length / min_length
-    common_length, left_length, right_length = _count_common_subsequence(pair, middle, stop, False)
+    common_length, left_length, right_length = _count_common_subsequence(pair, 0, left_stop, right_stop)
     features.string_similarity = 2 * common_length / max(left_length + right_length, 1)
     features.missing_bytes = min(left_length, right_length) - common_length
+
+
+@kernel_helper
+def _append_unmatched_letters(pair: Struct, start: int, stop: int, length: int) -> int:
+    """Copy the letters of the unmatched tokens in `start:stop` to `pair.text[length:]`, and return the new length."""
+    for index in range(start, stop):
+        if not pair.tokens[index].match:
+            for offset in range(pair.tokens[index].start, pair.tokens[index].stop):
+                pair.text[length] = pair.text[offset]
+                length += 1
+    return length
 
 
 @kernel_helper
 def add_remainder_features(pair: Struct, middle: int, stop: int, features: Struct) -> None:
     """Compare the bytes of the two variants' unmatched tokens."""
     if features.min_unmatched_count:
-        common_length, left_length, right_length = _count_common_subsequence(pair, middle, stop, True)
+        copy_start = pair.tokens[stop - 1].stop
+        copy_middle = _append_unmatched_letters(pair, 0, middle, copy_start)
+        copy_stop = _append_unmatched_letters(pair, middle, stop, copy_middle)
+        common_length, left_length, right_length = _count_common_subsequence(pair, copy_start, copy_middle, copy_stop)
         features.remainder_similarity = 2 * common_length / max(left_length + right_length, 1)
         features.remainder_containment = common_length / max(min(left_length, right_length), 1)
         features.remainder_length = min(left_length, right_length)

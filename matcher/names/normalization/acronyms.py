@@ -7,7 +7,7 @@
 """
 
 from matcher.names.normalization import flags
-from matcher.names.normalization.flags import MIN_NON_ASCII_BYTE, SPACE
+from matcher.names.normalization.flags import MIN_NON_ASCII_BYTE, SPACE, VOWELS
 from matcher.names.normalization.phrase_matcher import AnnotatedName, PhraseTable, get_roles
 from matcher.runtime.arrays import UInt8Array
 from matcher.runtime.hashing import HASH_SEED, find_key, hash_bytes
@@ -26,7 +26,6 @@ _MAX_LEADING_ACRONYM_LENGTH = 5
 _MAX_LETTERS_PER_WORD = 3  # "Nabisco" takes up to three letters from each word
 _MAX_FUNCTION_WORD_LENGTH = 5
 _SKIPPED_ROLES = flags.ROLE_FUNCTION_WORD | flags.ROLE_STOP_WORD
-_VOWELS = tuple(b"aeiou")
 
 
 @kernel_helper
@@ -102,7 +101,7 @@ def compute_initials_key(phrases: PhraseTable, data: UInt8Array, start: int, sto
         word_stop = word_start + 1
         has_inner_vowel = False
         while word_stop < stop and data[word_stop] != SPACE:
-            has_inner_vowel |= word_stop > word_start + 1 and data[word_stop - 1] in _VOWELS
+            has_inner_vowel |= word_stop > word_start + 1 and data[word_stop - 1] in VOWELS
             word_stop += 1
         length = word_stop - word_start
         if length > 1 and not _is_function_word(phrases, data, word_start, word_stop):

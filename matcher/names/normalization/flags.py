@@ -1,15 +1,13 @@
-"""Byte values, bit flags and structured dtypes that the normalization kernels share with each other and with later
-stages.
-"""
+"""Byte values, bit flags and structured dtypes that normalization shares with later stages."""
 
 import numpy as np
 
 SPACE = ord(" ")
 QUESTION_MARK = ord("?")
-DIGIT_ZERO = ord("0")
-UPPERCASE_A = ord("A")
-UPPERCASE_Z = ord("Z")
-LOWERCASE_A = ord("a")
+DIGIT_ZERO, DIGIT_NINE = b"09"
+UPPERCASE_A, UPPERCASE_Z = b"AZ"
+LOWERCASE_A, LOWERCASE_E, LOWERCASE_I, LOWERCASE_O, LOWERCASE_S, LOWERCASE_Y = b"aeiosy"
+VOWELS = tuple(b"aeiou")
 MIN_NON_ASCII_BYTE = 0x80
 MIN_CJK_LEAD_BYTE = 0xE3
 CJK_CHARACTER_BYTE_COUNT = 3

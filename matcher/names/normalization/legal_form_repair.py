@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from matcher.names.normalization import flags
-from matcher.names.normalization.flags import DIGIT_ZERO
+from matcher.names.normalization.flags import DIGIT_ZERO, LOWERCASE_O
 from matcher.names.normalization.phrase_matcher import (
     AnnotatedName,
     PhraseTable,
@@ -30,7 +30,6 @@ _MAX_DAMAGED_TOKEN_COUNT = 8
 _LETTERS_PER_EDIT = 12  # also the shortest truncation that is accepted on its own
 _KEY_LENGTH = 3  # a damaged form must keep this many leading letters
 _BUCKET_COUNT = 1 << 10
-_LOWERCASE_O = ord("o")
 
 
 class LongLegalForms(NamedTuple):
@@ -107,7 +106,7 @@ def _count_edits(
     """
     edit_count = 0
     while offset < stop and form_offset < form_stop and edit_count <= max_edits:
-        letter = _LOWERCASE_O if letters[offset] == DIGIT_ZERO else letters[offset]
+        letter = LOWERCASE_O if letters[offset] == DIGIT_ZERO else letters[offset]
         step = form_step = 1
         if letter != form[form_offset]:
             edit_count += 1

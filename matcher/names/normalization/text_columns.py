@@ -26,7 +26,7 @@ from matcher.runtime.jit import kernel, kernel_helper
 
 
 @kernel_helper
-def _decode_character(data: UInt8Array, offset: int) -> tuple[int, int]:
+def decode_character(data: UInt8Array, offset: int) -> tuple[int, int]:
     """Return the code point of the valid UTF-8 sequence at `offset`, and the offset after it."""
     lead_byte = int(np.int64(data[offset]))
     if lead_byte < 0x80:
@@ -44,7 +44,7 @@ def _count_characters(strings: Utf8Buffers, counts: Int32Array) -> int:
     offset, stop = strings.offsets[0], strings.offsets[len(strings.offsets) - 1]
     max_code_point = 0
     while offset < stop:
-        code_point, offset = _decode_character(strings.data, offset)
+        code_point, offset = decode_character(strings.data, offset)
         counts[code_point] += 1
         max_code_point = max(max_code_point, code_point)
     return max_code_point
@@ -62,7 +62,7 @@ def _write_replacements(
     for row in range(len(offsets) - 1):
         offset = strings.offsets[row]
         while offset < strings.offsets[row + 1]:
-            code_point, offset = _decode_character(strings.data, offset)
+            code_point, offset = decode_character(strings.data, offset)
             index = replacement_indices[code_point]
             for source in range(replacements.offsets[index], replacements.offsets[index + 1]):
                 data[length] = replacements.data[source]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.names.vocabulary.tokens import LOWERCASE_A
+from matcher.names.normalization.flags import LOWERCASE_A, VOWELS
 from matcher.runtime.arrays import (
     BoolArray,
     Int32Array,
@@ -30,7 +30,6 @@ _INITIAL_BITS = 7
 _INITIAL_MASK = (1 << _INITIAL_BITS) - 1
 CONTEXT_SHIFT = _TOKEN_BITS + _INITIAL_BITS
 
-_VOWELS = tuple(b"aeiou")
 _MIN_ABBREVIATION_LENGTH = 3
 _MIN_OMITTED_LETTERS = 2
 _EXPECTED_ENTRIES_PER_VOTE = 8  # sets the initial buffer capacity only
@@ -71,7 +70,7 @@ def is_abbreviation_of(
     vowel_count = 0
     for long_offset in range(long_start + short_offset - short_start, long_stop):
         if short_offset < short_stop and short_data[short_offset] == long_data[long_offset]:
-            vowel_count += short_data[short_offset] in _VOWELS
+            vowel_count += short_data[short_offset] in VOWELS
             short_offset += 1
     return short_offset == short_stop and vowel_count == 0
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from matcher.names.normalization.flags import LOWERCASE_A
 from matcher.names.normalization.tokenizer import normalize_plain_text
-from matcher.names.vocabulary.tokens import LOWERCASE_A
 from matcher.runtime.arrays import Float64Array, Int32Array, Int64Array, Utf8Buffers, get_utf8_buffers, to_string_array
 from matcher.runtime.hashing import HASH_SEED, mix_hash
 from matcher.runtime.jit import kernel, kernel_helper

@@ -8,6 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from matcher.names.normalization.flags import (
+    DIGIT_NINE,
+    DIGIT_ZERO,
+    MIN_CJK_LEAD_BYTE,
+    MIN_NON_ASCII_BYTE,
     ROLE_AFFILIATE,
     ROLE_FUNCTION_WORD,
     ROLE_FUND,
@@ -16,6 +20,7 @@ from matcher.names.normalization.flags import (
     ROLE_SERIES,
 )
 from matcher.names.normalization.rule_compiler import CompiledRules
+from matcher.names.vocabulary.letters import encode_letters
 from matcher.names.vocabulary.spelling_index import SpellingIndex, build_spelling_index
 from matcher.names.vocabulary.tokens import Tokens
 from matcher.names.vocabulary.vocabulary import (
@@ -83,7 +88,7 @@ TOKEN_DTYPE = np.dtype(
         ("hash", "i8"),
         ("canonical_id", "i4"),  # the vocabulary id of the token, its expansion or (IS_TYPO) its correction; or -1
         ("idf", "f4"),  # -ln of the fraction of names that contain it, up to MAX_IDF
-        ("length", "i4"),  # in bytes
+        ("letter_offset", "u4"),  # into TokenAttributes.letters
         ("list_count", "i4"),  # the number of the list's names that contain it
         ("log_background_frequency", "i2"),  # log2 of the number of background names that contain it
         ("flags", "i2"),
@@ -92,6 +97,7 @@ TOKEN_DTYPE = np.dtype(
         ("translation_hash", "i4"),  # of its English translation, or else of itself
         ("part", "u1"),
         ("list_percent", "u1"),  # the percentage of the list's names that contain it
+        ("letter_count", "u1"),
     ],
     align=True,
 )
@@ -112,10 +118,6 @@ _MIN_BOILERPLATE_FRACTION = 0.003
 _SHORT_LIST_SMOOTHING_COUNT = 20  # added to the size of the list, so that two names do not make a word usual
 _MIN_CODE_LENGTH = 5  # so a year is not a code
 
-_DIGIT_ZERO = ord("0")
-_DIGIT_NINE = ord("9")
-_MAX_ASCII = 0x7F
-_MIN_CJK_LEAD_BYTE = 0xE3
 _MAX_UTF8_CHARACTER_LENGTH = 4
 
 # A Roman numeral that no rule lists, with an optional series letter, marks an affiliate and is not a typo.
@@ -131,12 +133,14 @@ class TokenAttributes:
 
     Attributes:
         records: A TOKEN_DTYPE record for each token.
+        letters: The tokens, with one byte for each letter.
         terms: The TF-IDF terms of each token, with shape `(tokens, MAX_TERMS_PER_TOKEN)`. A term is a vocabulary id,
             NO_TERM, or for an unseen token a number below NO_TERM that is valid only within these tokens.
         document_frequencies: The document frequency of each of `terms`, blended with the background corpus.
     """
 
     records: StructArray
+    letters: UInt8Array
     terms: Int32Array
     document_frequencies: Float64Array
 
@@ -181,7 +185,7 @@ class Lexicon:
 
     def compute_attributes(self, tokens: Tokens) -> TokenAttributes:
         """Return the attributes of each of `tokens.strings`."""
-        vocabulary = self.vocabulary
+        vocabulary, utf8 = self.vocabulary, get_utf8_buffers(tokens.strings)
         ids = lookup_keys(vocabulary.table, tokens.hashes)
         counts = take_or_default(vocabulary.counts, ids)
         prior_counts = vocabulary.priors.lookup_counts(tokens.hashes)
@@ -202,7 +206,7 @@ class Lexicon:
         records["canonical_id"] = np.where(synonym_types == ABBREVIATION, target_ids, ids)
 
         # Two typos of one long and much more frequent token are equivalent, whatever their own edit distance.
-        typos = np.flatnonzero((synonym_types == MISSPELLING) & (records["length"] >= LONG_TOKEN_LENGTH))
+        typos = np.flatnonzero((synonym_types == MISSPELLING) & (np.diff(utf8.offsets) >= LONG_TOKEN_LENGTH))
         target_counts = vocabulary.counts[target_ids[typos]] + vocabulary.prior_counts[target_ids[typos]]
         typos = typos[target_counts >= _MIN_TYPO_FREQUENCY_RATIO * (counts[typos] + prior_counts[typos])]
         correction_ids = target_ids[typos]
@@ -218,7 +222,8 @@ class Lexicon:
         records["log_background_frequency"] = np.log2(1 + background_counts).round()
 
         self._resolve_unseen_tokens(tokens, prior_counts, ids)
-        return TokenAttributes(records, *self._lookup_terms(ids, tokens.hashes, frequencies))
+        terms, term_frequencies = self._lookup_terms(ids, tokens.hashes, frequencies)
+        return TokenAttributes(records, encode_letters(utf8, records), terms, term_frequencies)
 
     def _resolve_unseen_tokens(self, tokens: Tokens, prior_counts: Int64Array, ids: Int32Array) -> None:
         """Replace -1 in `ids` with the id of the vocabulary token that the unseen token misspells, if any."""
@@ -253,11 +258,11 @@ class Lexicon:
         flags = np.zeros(len(lengths), np.int16)
         for role, flag in _FLAG_BY_ROLE.items():
             flags[rule_entries["roles"] & role != 0] |= flag
-        is_number = first_bytes <= _DIGIT_NINE
+        is_number = first_bytes <= DIGIT_NINE
         flags[is_number] = IS_NUMBER  # replaces any role
-        flags[is_number & ((lengths >= _MIN_CODE_LENGTH) | (first_bytes == _DIGIT_ZERO))] |= IS_CODE
-        flags[~is_number & (lengths == np.where(first_bytes <= _MAX_ASCII, 1, 2))] |= IS_LETTER
-        flags[(first_bytes >= _MIN_CJK_LEAD_BYTE) & (lengths <= _MAX_UTF8_CHARACTER_LENGTH)] |= IS_CJK_CHARACTER
+        flags[is_number & ((lengths >= _MIN_CODE_LENGTH) | (first_bytes == DIGIT_ZERO))] |= IS_CODE
+        flags[~is_number & (lengths == np.where(first_bytes < MIN_NON_ASCII_BYTE, 1, 2))] |= IS_LETTER
+        flags[(first_bytes >= MIN_CJK_LEAD_BYTE) & (lengths <= _MAX_UTF8_CHARACTER_LENGTH)] |= IS_CJK_CHARACTER
         has_numeral_length = (lengths >= _MIN_ROMAN_NUMERAL_LENGTH) & (lengths <= _MAX_ROMAN_NUMERAL_LENGTH)
         candidates = np.flatnonzero(np.isin(first_bytes, _ROMAN_DIGITS) & has_numeral_length & is_rare)
         is_numeral = pc.match_substring_regex(tokens.strings.take(candidates), _ROMAN_NUMERAL_PATTERN)
@@ -266,7 +271,6 @@ class Lexicon:
 
         records = np.zeros(len(lengths), TOKEN_DTYPE)
         records["hash"] = tokens.hashes
-        records["length"] = lengths
         records["flags"] = flags
         records["region"] = rule_entries["region"]
         records["legal_form"] = rule_entries["legal_form"]

@@ -15,8 +15,6 @@ from matcher.runtime.parallel import Workers
 from matcher.runtime.resources import RULES_DIRECTORY
 from matcher.runtime.table_cache import cache_on_disk
 
-# Tokens are UTF-8. One whose first byte is below this is a number.
-LOWERCASE_A = ord("a")
 _SPLIT_CHUNK_SIZE = 1 << 17
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from matcher.names.normalization.flags import LOWERCASE_E, LOWERCASE_I, LOWERCASE_S, LOWERCASE_Y
 from matcher.names.normalization.normalizer import NormalizedNames
 from matcher.names.vocabulary.spelling_index import (
     MIN_TYPO_LENGTH,
@@ -29,10 +30,6 @@ _SHORT_TYPO_FREQUENCY_RATIO = 400
 _PRIOR_COUNT_BITS = 24  # in the sort key of a token
 
 _MIN_PLURAL_LENGTH = 4
-_LOWERCASE_E = ord("e")
-_LOWERCASE_I = ord("i")
-_LOWERCASE_S = ord("s")
-_LOWERCASE_Y = ord("y")
 
 
 @dataclass(frozen=True)
@@ -98,9 +95,9 @@ def _fill_singular_ids(tokens: Utf8Buffers, table: HashTable, singular_ids: Int3
     for token in range(len(singular_ids)):
         start, stop = tokens.offsets[token], tokens.offsets[token + 1]
         singular_id = -1
-        if stop - start >= _MIN_PLURAL_LENGTH and data[stop - 1] == _LOWERCASE_S and data[stop - 2] != _LOWERCASE_S:
-            if data[stop - 3] == _LOWERCASE_I and data[stop - 2] == _LOWERCASE_E:  # -ies to -y
-                singular_id = find_key(table, mix_hash(hash_bytes(HASH_SEED, data, start, stop - 3), _LOWERCASE_Y))
+        if stop - start >= _MIN_PLURAL_LENGTH and data[stop - 1] == LOWERCASE_S and data[stop - 2] != LOWERCASE_S:
+            if data[stop - 3] == LOWERCASE_I and data[stop - 2] == LOWERCASE_E:  # -ies to -y
+                singular_id = find_key(table, mix_hash(hash_bytes(HASH_SEED, data, start, stop - 3), LOWERCASE_Y))
             if singular_id < 0:
                 singular_id = find_key(table, hash_bytes(HASH_SEED, data, start, stop - 1))
         singular_ids[token] = token if singular_id < 0 else singular_id

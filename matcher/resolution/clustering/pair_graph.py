@@ -52,16 +52,15 @@ def _fill_conflict_keys(names: NameArrays, name_indices: Int32Array, keys: Int64
         numbers_hash = 0
         letters_hash = 0
         previous_flags = 0
-        text_offset = variant.text_offset
         for index in range(variant.token_count):
             token = names.tokens[names.token_ids[variant.token_offset + index]]
             is_ignored_code = token.flags & IS_CODE != 0 and variant.token_count > _MAX_TOKENS_FOR_CODE_CONFLICT
             is_first_or_last = index == 0 or index == variant.token_count - 1
             if token.flags & IS_NUMBER and not is_ignored_code:
-                numbers_hash = hash_bytes(numbers_hash, names.text, text_offset, text_offset + token.length)
+                letters_stop = token.letter_offset + token.letter_count
+                numbers_hash = hash_bytes(numbers_hash, names.letters, token.letter_offset, letters_stop)
             elif token.flags & IS_LETTER and (is_first_or_last or previous_flags & (IS_SERIES | IS_NUMBER)):
                 letters_hash = mix_hash(letters_hash, token.hash)
-            text_offset += token.length + 1
             previous_flags = token.flags
         keys[row, _NUMBERS_COLUMN] = numbers_hash
         keys[row, _SERIES_LETTERS_COLUMN] = letters_hash
