@@ -145,27 +145,19 @@ def _fill_norm_levels(rows: SparseRows, min_similarity: float, levels: UInt16Arr
 
 
 @kernel
-def _fill_postings(
-    rows: SparseRows,
-    levels: UInt16Array,
-    row_indices: Int32Array,
-    entries: IntArray,
-    posting_indices: Int32Array,
-    sorted_positions: Int32Array,
-    idf: Float32Array,
-    postings: Postings,
+def _summarize_tails(
+    rows: SparseRows, levels: UInt16Array, idf: Float32Array, tail_ratios: Float32Array, signatures: Int32Array
 ) -> None:
-    for index in range(len(entries)):
-        entry, posting = entries[index], posting_indices[index]
-        tail_ratio = 0.0
-        for tail_entry in range(entry + 1, rows.offsets[row_indices[entry] + 1]):
-            word, bit = _get_signature_bit(rows.terms[tail_entry])
-            postings.signatures[word, posting] |= bit
-            tail_ratio = max(tail_ratio, rows.weights[tail_entry] / idf[rows.terms[tail_entry]])
-        postings.rows[posting] = sorted_positions[row_indices[entry]]
-        postings.weights[posting] = rows.weights[entry]
-        postings.suffix_norms[posting] = levels[entry] / _MAX_NORM_LEVEL
-        postings.tail_ratios[posting] = tail_ratio
+    """Write the tail ratio and the signature of each entry whose level is not 0, consecutively."""
+    index = 0
+    for row in range(len(rows.offsets) - 1):
+        for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+            if levels[entry]:
+                for tail_entry in range(entry + 1, rows.offsets[row + 1]):
+                    word, bit = _get_signature_bit(rows.terms[tail_entry])
+                    signatures[word, index] |= bit
+                    tail_ratios[index] = max(tail_ratios[index], rows.weights[tail_entry] / idf[rows.terms[tail_entry]])
+                index += 1
 
 
 def compute_norm_levels(rows: SparseRows, min_similarity: float) -> tuple[UInt16Array, Int32Array]:
@@ -184,29 +176,25 @@ def build_inverted_index(
 ) -> InvertedIndex:
     """Index unit-length `rows`. With `entry_mask`, only those entries: a task can index a subset of the terms."""
     levels, row_indices = compute_norm_levels(rows, min_similarity)
-    entries = np.flatnonzero(levels if entry_mask is None else (levels > 0) & entry_mask).astype(np.int32)
-    level_order = np.argsort(~levels[entries], kind="stable").astype(np.int32)
+    if entry_mask is not None:
+        levels *= entry_mask
+    entries = np.flatnonzero(levels).astype(np.int32)
+    order = np.argsort(~levels[entries], kind="stable").astype(np.int32)
     terms = rows.terms[entries]
     offsets = compute_offsets(np.bincount(terms, minlength=term_count))
-    sort_keys = pack_pairs(terms[level_order], np.arange(len(entries), dtype=np.int32))
-    sort_keys.sort()
-    sort_keys &= _LOW_32_BITS
-    posting_indices = np.empty(len(entries), np.int32)
-    posting_indices[level_order[sort_keys]] = np.arange(len(entries), dtype=np.int32)
-    del sort_keys, level_order, terms  # lowers peak memory
-    idf = compute_idf(np.bincount(rows.terms, minlength=term_count), len(rows.offsets) - 1, "smooth").astype(np.float32)
-    postings = Postings(
-        np.empty(len(entries), np.int32),
-        np.empty(len(entries), np.float32),
-        np.empty(len(entries), np.float32),
-        np.empty(len(entries), np.float32),
-        np.zeros((_SIGNATURE_WORD_COUNT, len(entries)), np.int32),
-    )
-    row_ids = compute_probe_order(rows, np.arange(len(rows.offsets) - 1))
-    sorted_positions = np.empty(len(rows.offsets) - 1, np.int32)
+    order = order[np.sort(pack_pairs(terms[order], np.arange(len(order), dtype=np.int32))) & _LOW_32_BITS]
+    row_count = len(rows.offsets) - 1
+    idf = compute_idf(np.bincount(rows.terms, minlength=term_count), row_count, "smooth").astype(np.float32)
+    tail_ratios = np.zeros(len(entries), np.float32)
+    signatures = np.zeros((_SIGNATURE_WORD_COUNT, len(entries)), np.int32)
+    _summarize_tails(rows, levels, idf, tail_ratios, signatures)
+    tail_ratios, signatures, entries = tail_ratios[order], signatures.take(order, axis=1), entries[order]
+    row_ids = compute_probe_order(rows, np.arange(row_count))
+    sorted_positions = np.empty(row_count, np.int32)
     sorted_positions[row_ids] = np.arange(len(row_ids), dtype=np.int32)
-    _fill_postings(rows, levels, row_indices, entries, posting_indices, sorted_positions, idf, postings)
-    del levels, row_indices, entries, posting_indices
+    weights, suffix_norms = rows.weights[entries].astype(np.float32), levels[entries] / np.float32(_MAX_NORM_LEVEL)
+    postings = Postings(sorted_positions[row_indices[entries]], weights, suffix_norms, tail_ratios, signatures)
+    del levels, row_indices, entries, terms, order  # lowers peak memory
     return InvertedIndex(rows.take_rows(row_ids), row_ids, offsets, postings, idf)
 
 

@@ -11,12 +11,10 @@ import functools
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.csv
 
 from matcher.runtime.arrays import Int64Array, UInt8Array, take_or_default
 from matcher.runtime.hashing import HashTable, build_hash_table, hash_strings, lookup_keys
-from matcher.runtime.resources import RULES_DIRECTORY
-from matcher.runtime.table_cache import cache_on_disk
+from matcher.runtime.table_cache import cache_on_disk, read_builtin_table
 
 WORD_ROLES_FILE = "word_roles.csv.gz"
 
@@ -45,14 +43,7 @@ class WordRoles(NamedTuple):
 @cache_on_disk(WORD_ROLES_FILE)
 def load_word_roles() -> WordRoles:
     """Load the lexicon in `rules/word_roles.csv.gz`."""
-    column_types = {"word": pa.large_string(), "roles": pa.uint8(), "translation": pa.large_string()}
-    table = pyarrow.csv.read_csv(
-        pa.input_stream(pa.py_buffer((RULES_DIRECTORY / WORD_ROLES_FILE).read_bytes()), compression="gzip"),
-        read_options=pyarrow.csv.ReadOptions(use_threads=False),
-        convert_options=pyarrow.csv.ConvertOptions(
-            column_types=column_types, strings_can_be_null=True, null_values=[""]
-        ),
-    )
+    table = read_builtin_table(WORD_ROLES_FILE, word=pa.string(), roles=pa.uint8(), translation=pa.string())
     words = table["word"].combine_chunks()
     translations = table["translation"].combine_chunks().fill_null(words)
     return WordRoles(build_hash_table(hash_strings(words)), table["roles"].to_numpy(), hash_strings(translations))

@@ -1,5 +1,7 @@
 """Map a function over chunks of rows on a thread pool, with stage timings and a progress bar."""
 
+import itertools
+import math
 import os
 import sys
 import time
@@ -19,6 +21,7 @@ from matcher.settings import Settings
 Result = TypeVar("Result")
 CHUNK_SIZE = 32_768  # rows; enough to repay the Python overhead of a task, and few enough to balance the threads
 _MAX_SERIAL_ROW_COUNT = CHUNK_SIZE // 4
+_MAX_CHUNK_DIVISOR = 8  # a thread is not started for less than this fraction of a chunk
 _MIN_PROGRESS_ITEM_COUNT = 4  # a bar with fewer steps only flickers
 _RELEASE_MEMORY_AFTER_SECONDS = 0.25  # a shorter stage allocates too little to repay the system calls
 _CGROUP_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # cgroup v2, v1
@@ -77,9 +80,14 @@ class Workers:
     def map_chunks(
         self, function: Callable[[int, int], Result], row_count: int, chunk_size: int = CHUNK_SIZE
     ) -> list[Result]:
-        """Return `function(start, stop)` for each chunk, in order. Zero rows make one empty chunk."""
-        starts = range(0, max(row_count, 1), chunk_size)
-        return self.map_items(lambda start: function(start, min(start + chunk_size, row_count)), starts)
+        """Return `function(start, stop)` for each chunk of at most `chunk_size` rows, in order.
+
+        The threads get equal shares, so the boundaries depend on their count. Zero rows make one empty chunk.
+        """
+        share_count = max(min(self.thread_count, row_count * _MAX_CHUNK_DIVISOR // chunk_size), 1)
+        chunk_count = max(math.ceil(row_count / (chunk_size * share_count)), 1) * share_count
+        bounds = [row_count * index // chunk_count for index in range(chunk_count + 1)]
+        return self.map_items(lambda bound_pair: function(*bound_pair), itertools.pairwise(bounds))
 
     def run_concurrently(self, *functions: Callable[[], Any]) -> list[Any]:
         return self.map_items(lambda function: function(), functions)

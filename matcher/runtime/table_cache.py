@@ -1,4 +1,4 @@
-"""Cache on disk the tables that are compiled from the built-in rule files, since building them dominates a small run.
+"""Read the built-in tables, and cache on disk what is compiled from them, since building that dominates a small run.
 
 An entry is a pickle in the directory of the compiled kernels, which only its owner can write. Each installation has one
 file for each function and arguments, and replaces it when a rule file, the source or a library changes.
@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 
 from matcher.runtime.resources import (
     PACKAGE_DIRECTORY,
@@ -27,6 +28,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # All the code that a cached function may call.
 _SOURCE_PATTERNS = ("names/**/*.py", "runtime/*.py", "resolution/groups/knowledge.py")
+
+
+def read_builtin_table(file_name: str, **column_types: pa.DataType) -> pa.Table:
+    """Read a gzipped CSV file in `rules/`. Only an empty cell is null."""
+    return pyarrow.csv.read_csv(
+        pa.input_stream(pa.py_buffer((RULES_DIRECTORY / file_name).read_bytes()), compression="gzip"),
+        read_options=pyarrow.csv.ReadOptions(use_threads=False),
+        convert_options=pyarrow.csv.ConvertOptions(
+            column_types=column_types, strings_can_be_null=True, null_values=[""]
+        ),
+    )
 
 
 @functools.cache

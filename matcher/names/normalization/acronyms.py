@@ -25,7 +25,6 @@ _MAX_ACRONYM_LENGTH = 8  # a longer token is a word
 _MAX_LEADING_ACRONYM_LENGTH = 5
 _MAX_LETTERS_PER_WORD = 3  # "Nabisco" takes up to three letters from each word
 _MAX_FUNCTION_WORD_LENGTH = 5
-_SKIPPED_ROLES = flags.ROLE_FUNCTION_WORD | flags.ROLE_STOP_WORD
 
 
 @kernel_helper
@@ -46,7 +45,7 @@ def _is_acronym_of(name: AnnotatedName, index: int, start: int, stop: int, is_de
     inexact_lengths = 0
     for word_index in range(start, stop):
         word = name.tokens[word_index]
-        is_optional = get_roles(name, word_index, word_index + 1) & _SKIPPED_ROLES != 0 or word.shape != 0
+        is_optional = get_roles(name, word_index, word_index + 1) & flags.ROLE_ANY_LINKING != 0 or word.shape != 0
         next_exact = exact_lengths if is_optional else 0
         next_inexact = inexact_lengths if is_optional else exact_lengths & ~1
         for offset in range(length):
@@ -80,7 +79,7 @@ def _is_function_word(phrases: PhraseTable, data: UInt8Array, start: int, stop: 
     if stop - start > _MAX_FUNCTION_WORD_LENGTH:
         return False
     entry_index = max(find_key(phrases.table, hash_bytes(HASH_SEED, data, start, stop)), 0)
-    return phrases.entries[entry_index].roles & _SKIPPED_ROLES != 0
+    return phrases.entries[entry_index].roles & flags.ROLE_ANY_LINKING != 0
 
 
 @kernel_helper

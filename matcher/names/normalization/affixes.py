@@ -26,7 +26,6 @@ _MIN_SET_OFF_CODE_LENGTH = 5
 _MIN_ALTERNATION_COUNT = 3  # between letters and digits; "Web2Go" has two
 _MAX_LETTER_RUN_LENGTH = 5  # a longer run is a word
 _MIN_SERIAL_NUMBER_LENGTH = 4
-_ROLE_ANY_LOCATION = flags.ROLE_LOCATION | flags.ROLE_REGION_CODE
 _ROLE_NOT_IN_CITY = flags.ROLE_GENERIC | flags.ROLE_FUNCTION_WORD | flags.ROLE_NUMERAL
 _MAX_SERIES_NUMBER_LENGTH = 4
 _MIN_PREFIX_CODE_LENGTH = 4
@@ -101,7 +100,7 @@ def parse_address(name: AnnotatedName, start: int, stop: int) -> tuple[bool, int
     index = start
     while index < stop:
         token = name.tokens[index]
-        end = find_phrase_end(name, index, stop, _ROLE_ANY_LOCATION)
+        end = find_phrase_end(name, index, stop, flags.ROLE_ANY_LOCATION)
         ends_with_location = end > 0 and token.gap & flags.GAP_COMMA != 0
         if end:
             region = merge_regions(region, get_entry(name, index, end).region)
@@ -147,8 +146,8 @@ def find_street_start(name: AnnotatedName, start: int, stop: int) -> int:
 def find_region_suffix(name: AnnotatedName, start: int, stop: int) -> tuple[int, int]:
     """Return the start and the region of a suffix such as "/DE/" or ", Ohio", or `(stop, 0)`."""
     for index in range(max(start + 1, stop - _MAX_REGION_TOKEN_COUNT), stop):
-        gap = name.tokens[index].gap
-        if gap & (flags.GAP_SLASH | flags.GAP_COMMA) and find_phrase_end(name, index, stop, _ROLE_ANY_LOCATION) == stop:
+        gap = name.tokens[index].gap & (flags.GAP_SLASH | flags.GAP_COMMA)
+        if gap and find_phrase_end(name, index, stop, flags.ROLE_ANY_LOCATION) == stop:
             entry = get_entry(name, index, stop)
             if entry.region and (gap & flags.GAP_SLASH or not entry.roles & flags.ROLE_LEGAL_FORM):
                 return index, entry.region
@@ -173,7 +172,7 @@ def strip_account_code(name: AnnotatedName, start: int, stop: int) -> tuple[int,
         second = tokens[start + 1]
         is_code = name.letters[first.start] == DIGIT_ZERO or second.gap & flags.GAP_DASH != 0
         # In "0812345 B.C. Ltd" the number is the name.
-        if is_code and not second.shape and not find_phrase_end(name, start + 1, stop, _ROLE_ANY_LOCATION):
+        if is_code and not second.shape and not find_phrase_end(name, start + 1, stop, flags.ROLE_ANY_LOCATION):
             return start + 1, stop
     if stop - start > 2 and last.shape & flags.SHAPE_DIGITS and not last.gap and name.letters[last.start] == DIGIT_ZERO:
         word = tokens[stop - 2]

@@ -26,8 +26,7 @@ from matcher.runtime.hashing import find_key
 from matcher.runtime.jit import kernel_helper
 
 _ROLE_STAND_IN_CORE = flags.ROLE_STAND_IN_TERM | flags.ROLE_STAND_IN_OPENER | flags.ROLE_STAND_IN_MARKER
-_ROLE_LINKING = flags.ROLE_FUNCTION_WORD | flags.ROLE_STOP_WORD
-_ROLE_STAND_IN_FILLER = flags.ROLE_STAND_IN_MODIFIER | flags.ROLE_NOTE | _ROLE_LINKING
+_ROLE_STAND_IN_FILLER = flags.ROLE_STAND_IN_MODIFIER | flags.ROLE_NOTE | flags.ROLE_ANY_LINKING
 
 
 @kernel_helper
@@ -46,7 +45,7 @@ def is_stand_in(name: AnnotatedName, token_count: int) -> bool:
             return False  # in "Normart (self-employed)" the marker is a note
         if find_phrase_end(name, index, token_count, flags.ROLE_STAND_IN_MARKER):
             # "Association of the Self-Employed" is an organization.
-            is_object = has_other_word and name.starting_roles[index - 1] & _ROLE_LINKING != 0
+            is_object = has_other_word and name.starting_roles[index - 1] & flags.ROLE_ANY_LINKING != 0
             return not is_object and not ends_with_legal_form(name, 1, token_count)
         term_end = find_phrase_end(name, index, token_count, _ROLE_STAND_IN_CORE)
         end = max(term_end, find_phrase_end(name, index, token_count, _ROLE_STAND_IN_FILLER))

@@ -224,8 +224,10 @@ def _build_names(
     string_hashes = hash_strings(strings)
     # Foldings that differ only in a removed affix produce duplicate variants.
     is_unique = mark_run_starts(rows) | mark_run_starts(string_hashes)
-    variants, rows, string_hashes = variants[is_unique], rows[is_unique], string_hashes[is_unique]
-    hashed_fields = [hashed_flags[is_unique], *(variants[field] for field in _HASHED_FIELDS)]
+    if not is_unique.all():
+        variants, rows, string_hashes = variants[is_unique], rows[is_unique], string_hashes[is_unique]
+        strings, hashed_flags = strings.filter(is_unique), hashed_flags[is_unique]
+    hashed_fields = [hashed_flags, *(variants[field] for field in _HASHED_FIELDS)]
     packed_fields = np.stack(hashed_fields, axis=1).view(np.int64)[:, 0]
     # Added, so that a name without removed text keeps the hash, and so the cluster id, of earlier releases.
     removed_text = variants["removed_hash"].astype(np.int64) << 16 | variants["removed_kinds"]
@@ -235,7 +237,7 @@ def _build_names(
     name_hashes = np.zeros(row_count, np.int64)
     np.add.at(name_hashes, rows, combine_hashes(variant_hashes, rank_within_runs(rows)))
     offsets = compute_offsets(np.bincount(rows, minlength=row_count))
-    return NormalizedNames(name_hashes, offsets, strings.filter(is_unique), variants)
+    return NormalizedNames(name_hashes, offsets, strings, variants)
 
 
 def normalize_rows(raw_names: pa.Array, rules: CompiledRules, workers: Workers) -> NormalizedRows:

@@ -14,7 +14,7 @@ from matcher.names.normalization.learned_affixes import Affix, build_chain_table
 from matcher.names.normalization.legal_form_repair import LongLegalForms, build_long_legal_forms
 from matcher.names.normalization.patterns import Pattern, build_pattern
 from matcher.names.normalization.phrase_matcher import ParserTables, PhraseTable, build_phrase_table
-from matcher.names.normalization.rule_loader import RuleLayer, build_rule_layers, read_rule_file
+from matcher.names.normalization.rule_loader import ROLES_BY_SECTION, RuleLayer, build_rule_layers, read_rule_file
 from matcher.names.normalization.sites import TOWNS_FILE, load_towns
 from matcher.names.normalization.tokenizer import tokenize_strings
 from matcher.names.normalization.unicode import expand_foldings
@@ -28,24 +28,26 @@ _COUNTRY_BIT_COUNT = 63
 _ALL_COUNTRIES = -1
 
 
-class LegalFormRule(NamedTuple):
-    """The values of the PHRASE_DTYPE fields of the same names for one phrase."""
+class _Rule(NamedTuple):
+    """One phrase, and what it adds to the `_Entry` of its letters."""
 
     phrase: str
     roles: int = 0
+    replacement: str = ""
     legal_form: int = 0
+    region: int = 0
     form_flags: int = 0
     form_countries: int = 0
     prefix_countries: int = 0
 
 
-def assign_country_bits(layers: list[RuleLayer]) -> dict[str, int]:
+def _assign_country_bits(layers: list[RuleLayer]) -> dict[str, int]:
     """Return a bit for each country that has prefixes."""
     codes = sorted({code for layer in layers for code in layer.get("prefixes", {})})
     return {code: 1 << index % _COUNTRY_BIT_COUNT for index, code in enumerate(codes)}
 
 
-def _iterate_form_rules(form: dict[str, Any], form_id: int, country_bits: dict[str, int]) -> Iterator[LegalFormRule]:
+def _iterate_form_rules(form: dict[str, Any], form_id: int, country_bits: dict[str, int]) -> Iterator[_Rule]:
     roles = flags.ROLE_PREFIX_LEGAL_FORM if form["position"] != "end" else 0
     roles |= flags.ROLE_GENERIC_LEGAL_FORM if form["family"] == "any" else 0
     form_flags = flags.FORM_USUALLY_SUFFIX if form["position"] == "usually_end" else 0
@@ -57,23 +59,23 @@ def _iterate_form_rules(form: dict[str, Any], form_id: int, country_bits: dict[s
         ("anywhere", flags.ROLE_LEGAL_FORM | flags.ROLE_UNAMBIGUOUS_LEGAL_FORM, 0),
     ):
         for phrase in form[key]:
-            yield LegalFormRule(phrase, roles | key_roles, form_id, form_flags | key_flags, countries)
+            yield _Rule(phrase, roles | key_roles, "", form_id, 0, form_flags | key_flags, countries)
     for phrase in form["attached"]:
-        yield LegalFormRule(phrase, form_flags=flags.FORM_ATTACHED)
-        yield from (LegalFormRule(word, form_flags=flags.FORM_CONTINUES_ATTACHED) for word in phrase.split()[1:2])
-    yield from (LegalFormRule(phrase, form_flags=flags.FORM_PARTNER_MARKER) for phrase in form["partners"])
+        yield _Rule(phrase, form_flags=flags.FORM_ATTACHED)
+        yield from (_Rule(word, form_flags=flags.FORM_CONTINUES_ATTACHED) for word in phrase.split()[1:2])
+    yield from (_Rule(phrase, form_flags=flags.FORM_PARTNER_MARKER) for phrase in form["partners"])
 
 
-def iterate_legal_form_rules(
+def _iterate_legal_form_rules(
     layer: RuleLayer, legal_form_ids: dict[str, int], country_bits: dict[str, int]
-) -> Iterator[LegalFormRule]:
+) -> Iterator[_Rule]:
     """Yield the rules of a layer's legal forms and prefixes."""
     for label, form in layer["legal_forms"].items():
         yield from _iterate_form_rules(form, legal_form_ids[label], country_bits)
     for code, phrases in layer.get("prefixes", {}).items():
         for phrase in phrases:
             form_flags = flags.FORM_PREFIX | (flags.FORM_SLASHED_PREFIX if "/" in phrase else 0)
-            yield LegalFormRule(phrase, form_flags=form_flags, prefix_countries=country_bits[code])
+            yield _Rule(phrase, form_flags=form_flags, prefix_countries=country_bits[code])
 
 
 # The relation between the legal forms of two names.
@@ -84,38 +86,6 @@ COMPATIBLE_LEGAL_FORMS = 3
 DIFFERENT_FAMILY_LEGAL_FORMS = 4
 DIFFERENT_JURISDICTION_LEGAL_FORMS = 5
 
-_ROLE_BY_RULE_KEY = {
-    "stop_words": flags.ROLE_STOP_WORD,
-    "linking": flags.ROLE_FUNCTION_WORD,
-    "generic": flags.ROLE_GENERIC,
-    "sibling": flags.ROLE_AFFILIATE,
-    "series": flags.ROLE_SERIES,
-    "funds": flags.ROLE_FUND,
-    "number_signs": flags.ROLE_NUMBER_SIGN,
-    "address": flags.ROLE_ADDRESS,
-    "titles": flags.ROLE_TITLE,
-    "name_particles": flags.ROLE_NAME_PARTICLE,
-    "stand_in_markers": flags.ROLE_STAND_IN_MARKER,
-    "stand_in_openers": flags.ROLE_STAND_IN_OPENER,
-    "stand_in_terms": flags.ROLE_STAND_IN_TERM,
-    "stand_in_modifiers": flags.ROLE_STAND_IN_MODIFIER,
-    "regions": flags.ROLE_LOCATION,
-    "cities": flags.ROLE_LOCATION | flags.ROLE_TOWN,
-    "facilities": flags.ROLE_FACILITY,
-    "branches": flags.ROLE_BRANCH,
-    "located": flags.ROLE_LOCATED_SITE,
-    "venues": flags.ROLE_VENUE,
-    "prepositions": flags.ROLE_SITE_PREPOSITION,
-    "umbrellas": flags.ROLE_UMBRELLA,
-    "independent": flags.ROLE_INDEPENDENT,
-    "adjectives": flags.ROLE_LOCATION,
-    "alias": flags.ROLE_ALIAS_MARKER,
-    "former": flags.ROLE_FORMER_NAME_MARKER,
-    "company_before": flags.ROLE_COMPANY_BEFORE,
-    "company_after": flags.ROLE_COMPANY_AFTER,
-    "retired": flags.ROLE_RETIRED,
-    "notes": flags.ROLE_NOTE,
-}
 _LEGAL_FORM_ROLES = (
     flags.ROLE_LEGAL_FORM
     | flags.ROLE_UNAMBIGUOUS_LEGAL_FORM
@@ -156,18 +126,7 @@ class CompiledRules:
         )
 
 
-class _Rule(NamedTuple):
-    phrase: str
-    roles: int
-    replacement: str = ""
-    legal_form: int = 0
-    region: int = 0
-    form_flags: int = 0
-    form_countries: int = 0
-    prefix_countries: int = 0
-
-
-@dataclass(slots=True)
+@dataclass
 class _Entry:
     """The merged rules of all phrases that have the same letters."""
 
@@ -212,7 +171,7 @@ def _compile_layers(user_toml: str, use_builtin: bool, keep_legal_forms: bool) -
         for sign, section in ((1, "states"), (-1, "countries"))
         for number, code in enumerate(sorted({code for layer in layers for code in layer.get(section, {})}), 1)
     }
-    country_bits = assign_country_bits(layers)
+    country_bits = _assign_country_bits(layers)
     rules = [
         rule
         for layer in layers
@@ -261,9 +220,9 @@ def _iterate_rules(
     keep_legal_forms: bool,
 ) -> Iterator[_Rule]:
     """Yield a layer's rules in ascending order of precedence."""
-    for section in ("words", "markers", "places", "sites"):
+    for section, roles_by_key in ROLES_BY_SECTION.items():
         for key, phrases in layer.get(section, {}).items():
-            yield from (_Rule(phrase, _ROLE_BY_RULE_KEY[key]) for phrase in phrases if key != "placeholders")
+            yield from (_Rule(phrase, roles_by_key[key]) for phrase in phrases if key != "placeholders")
     for section in ("countries", "states"):  # so that DE is the state, and WA the first state listed
         for code, phrases in reversed(layer.get(section, {}).items()):
             region = 0 if keep_legal_forms else region_ids[code]
@@ -279,7 +238,7 @@ def _iterate_rules(
             single_words = [phrase for phrase in form["anywhere"] if " " not in phrase + label]
             yield from (_Rule(phrase, flags.ROLE_REPLACED, label) for phrase in single_words)
     else:
-        yield from (_Rule(**rule._asdict()) for rule in iterate_legal_form_rules(layer, legal_form_ids, country_bits))
+        yield from _iterate_legal_form_rules(layer, legal_form_ids, country_bits)
 
 
 def _fold_phrases(phrases: list[str]) -> dict[str, list[str]]:
@@ -355,19 +314,8 @@ def _pack_entries(entries: dict[str, _Entry]) -> PhraseTable:
         start = len(replacements)
         if entry.replacement:
             replacements += _normalize_replacement(entry.replacement, entries).encode()
-        rows.append(
-            (
-                entry.roles,
-                start,
-                len(replacements),
-                entry.token_count,
-                entry.legal_form,
-                entry.region,
-                entry.form_flags,
-                entry.form_countries,
-                entry.prefix_countries,
-            )
-        )
+        values = vars(entry) | {"replacement_start": start, "replacement_stop": len(replacements)}
+        rows.append(tuple(values[field] for field in flags.PHRASE_DTYPE.names or ()))
     return build_phrase_table(
         to_string_array(list(entries)), np.array(rows, flags.PHRASE_DTYPE), np.frombuffer(replacements + b" ", np.uint8)
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from matcher.errors import MatcherError
+from matcher.names.normalization import flags
 from matcher.names.normalization.patterns import build_pattern, find_pattern_error
 from matcher.runtime.resources import RULES_DIRECTORY
 
@@ -36,37 +37,52 @@ LEGAL_FORM_FAMILIES = (
     "fund",
     "sole",
 )
-# The valid keys of each section; empty if any key is valid.
-_SECTION_KEYS: dict[str, tuple[str, ...]] = {
-    "legal_forms": (),
-    "prefixes": (),
-    "abbreviations": (),
-    "numbers": (),
-    "ordinals": (),
-    "countries": (),
-    "states": (),
-    "places": ("regions", "cities", "adjectives"),
-    "sites": ("facilities", "branches", "located", "venues", "prepositions", "independent", "umbrellas"),
-    "patterns": (),
-    "words": (
-        "stop_words",
-        "linking",
-        "generic",
-        "sibling",
-        "series",
-        "funds",
-        "number_signs",
-        "address",
-        "titles",
-        "name_particles",
-        "placeholders",
-        "stand_in_markers",
-        "stand_in_openers",
-        "stand_in_terms",
-        "stand_in_modifiers",
-    ),
-    "markers": ("alias", "former", "company_before", "company_after", "retired", "notes"),
+# The roles that each key of these sections gives its phrases.
+ROLES_BY_SECTION = {
+    "words": {
+        "stop_words": flags.ROLE_STOP_WORD,
+        "linking": flags.ROLE_FUNCTION_WORD,
+        "generic": flags.ROLE_GENERIC,
+        "sibling": flags.ROLE_AFFILIATE,
+        "series": flags.ROLE_SERIES,
+        "funds": flags.ROLE_FUND,
+        "number_signs": flags.ROLE_NUMBER_SIGN,
+        "address": flags.ROLE_ADDRESS,
+        "titles": flags.ROLE_TITLE,
+        "name_particles": flags.ROLE_NAME_PARTICLE,
+        "placeholders": 0,  # whole names, not phrases
+        "stand_in_markers": flags.ROLE_STAND_IN_MARKER,
+        "stand_in_openers": flags.ROLE_STAND_IN_OPENER,
+        "stand_in_terms": flags.ROLE_STAND_IN_TERM,
+        "stand_in_modifiers": flags.ROLE_STAND_IN_MODIFIER,
+    },
+    "markers": {
+        "alias": flags.ROLE_ALIAS_MARKER,
+        "former": flags.ROLE_FORMER_NAME_MARKER,
+        "company_before": flags.ROLE_COMPANY_BEFORE,
+        "company_after": flags.ROLE_COMPANY_AFTER,
+        "retired": flags.ROLE_RETIRED,
+        "notes": flags.ROLE_NOTE,
+    },
+    "places": {
+        "regions": flags.ROLE_LOCATION,
+        "cities": flags.ROLE_LOCATION | flags.ROLE_TOWN,
+        "adjectives": flags.ROLE_LOCATION,
+    },
+    "sites": {
+        "facilities": flags.ROLE_FACILITY,
+        "branches": flags.ROLE_BRANCH,
+        "located": flags.ROLE_LOCATED_SITE,
+        "venues": flags.ROLE_VENUE,
+        "prepositions": flags.ROLE_SITE_PREPOSITION,
+        "independent": flags.ROLE_INDEPENDENT,
+        "umbrellas": flags.ROLE_UMBRELLA,
+    },
 }
+# The valid keys of each section; empty if any key is valid.
+_SECTION_KEYS: dict[str, tuple[str, ...]] = dict.fromkeys(
+    ["legal_forms", "prefixes", "abbreviations", "numbers", "ordinals", "countries", "states", "patterns"], ()
+) | {section: tuple(roles_by_key) for section, roles_by_key in ROLES_BY_SECTION.items()}
 _SECTION_KEYS["off"] = tuple(_SECTION_KEYS)
 _SECTION_KEYS["affixes"] = ("prefixes", "suffixes", "chains")
 _PATTERN_KEYS = ("regex", "replacement", "unless", "trigger")

@@ -56,13 +56,13 @@ def load_towns(use_builtin: bool) -> HashTable:
 MIN_SITE_REGION = 1 << 14
 
 _GAP_SET_OFF = flags.GAP_DASH | flags.GAP_OPEN_BRACKET
-_ROLE_ANY_LOCATION = flags.ROLE_LOCATION | flags.ROLE_REGION_CODE
 _ROLE_CONNECTIVE = flags.ROLE_NUMBER_SIGN | flags.ROLE_FUNCTION_WORD | flags.ROLE_STOP_WORD
 _MIN_BARE_NUMBER_LENGTH = 5  # a shorter number without a sign is often part of the name
 _MIN_REFERENCE_LENGTH = 8  # no body is numbered in the tens of millions
 _MIN_BARE_CODE_LETTERS = 3  # facilities are often named after an airport code
 _MAX_CODE_LETTERS = 4
 _MAX_CODE_DIGITS = 4
+_MAX_COUNTRY_CODE_LENGTH = 3
 _MAX_TOWN_TOKEN_COUNT = 3
 _MAX_REGION_TOKEN_COUNT = 2
 _MAX_CONTRACTOR_TOKEN_COUNT = 4  # a longer name before "at" is usually a part of the venue
@@ -101,7 +101,7 @@ def is_facility_code(name: AnnotatedName, index: int, stop: int) -> bool:
 def _find_region_start(name: AnnotatedName, start: int, stop: int) -> int:
     """Return the start of a final state, country or known city, or `stop`."""
     for index in range(max(start, stop - _MAX_REGION_TOKEN_COUNT), stop):
-        if find_phrase_end(name, index, stop, _ROLE_ANY_LOCATION) == stop:
+        if find_phrase_end(name, index, stop, flags.ROLE_ANY_LOCATION) == stop:
             return index
     return stop
 
@@ -127,7 +127,7 @@ def _starts_site_number(name: AnnotatedName, towns: HashTable, index: int, stop:
     region_start = _find_region_start(name, end, stop)
     if region_start < stop:
         return region_start - end <= _MAX_TOWN_TOKEN_COUNT
-    has_country_code = name.tokens[stop - 1].stop - name.tokens[stop - 1].start <= len("NLD")
+    has_country_code = name.tokens[stop - 1].stop - name.tokens[stop - 1].start <= _MAX_COUNTRY_CODE_LENGTH
     return is_town(name, towns, end, stop) or (has_country_code and is_town(name, towns, end, stop - 1))
 
 
@@ -317,7 +317,7 @@ def describe_removed_text(name: AnnotatedName, tables: ParserTables, start: int,
                 offset += 1
         elif roles & (ROLE_ANY_SITE | flags.ROLE_ADDRESS) or token.gap & flags.GAP_SITE_SEPARATOR:
             kinds |= flags.REMOVED_SITE_WORD
-        elif roles & _ROLE_ANY_LOCATION or get_word_roles(name, tables, index) & PLACE:
+        elif roles & flags.ROLE_ANY_LOCATION or get_word_roles(name, tables, index) & PLACE:
             kinds |= flags.REMOVED_LOCATION
         elif not roles & _ROLE_CONNECTIVE:
             kinds |= flags.REMOVED_OTHER_WORD

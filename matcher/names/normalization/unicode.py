@@ -28,10 +28,11 @@ from matcher.names.normalization.scripts import (
 from matcher.names.normalization.text_columns import rewrite_matches, translate_strings
 from matcher.runtime.arrays import BoolArray, Int16Array, Int64Array, mark_run_starts, to_bool_mask
 
+# Patterns with wide ranges take milliseconds to compile, so they are strings, which `re` compiles on first use.
 # Han and Hangul are written without spaces, so each character is a token.
-_CJK_CHARACTER = re.compile("[\u3005\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]")
+_CJK_CHARACTER = "[\u3005\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]"
 _NON_LATIN = "\u0370-\u1dff\u3040-\ud7a3"
-_BILINGUAL_NAME = re.compile(
+_BILINGUAL_NAME = (
     f"^([^{_NON_LATIN}]*[a-z][^{_NON_LATIN}]*)[(/]((?:[^a-z()]*?[{_NON_LATIN}]){{2}}[^a-z]*)$"
     f"|^([^a-z{_NON_LATIN}]*[{_NON_LATIN}][^a-z]*)[(/]([^{_NON_LATIN}(]{{6,}})$"
 )
@@ -41,9 +42,10 @@ _MAX_REWRITTEN_LENGTH = 200  # bounds the patterns' backtracking
 _SYMBOL = re.compile("[™®©℠´º°ª](?:(?<![º°ª])|(?<=[0-9].)|(?<=[Nn]°))")
 _SYMBOL_REPLACEMENTS = {"´": "'"}
 # Mojibake has a lead byte before a continuation byte, or before what replaced one. ftfy is slow to load and to run.
-_MAYBE_DAMAGED = re.compile(r"[^\x00-\x7f\u3000-\U0010ffff]{2}|[\xc2-\xdf][ ?\x1a]|[\x80-\x9f\ufffd;]")
+_MAYBE_DAMAGED = r"[\x80-\u2fff]{2}|[\xc2-\xdf][ ?\x1a]|[\x80-\x9f\ufffd;]"
 # ftfy finds no mojibake among ASCII, Greek and Russian letters and CJK text alone, except this Cyrillic pair.
 _DAMAGE_TRIGGER = r"[^\x00-\x7f\x{386}-\x{3ce}\x{400}-\x{45f}\x{3000}-\x{f8fe}\x{ff00}-\x{ffef}]|вЂ|;"
+_UNFOLDED_TRIGGER = r"(?s)[^\x00-\x7f]|&.*;|;.*&"  # not ASCII, or perhaps escaped as HTML
 # Irregular spacing, or a character outside the common letters that NFKC leaves unchanged in any sequence.
 _UNNORMALIZED_TRIGGER = "[^ -~À-ÿΆΈ-ώЀ-џぁ-ゖァ-ー一-鿿가-힣]|^ |  | $"
 _UMLAUT_EXPANSIONS = {"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"}
@@ -79,7 +81,7 @@ def _fold_character(character: str) -> str:
     name = unicodedata.name(character, "")
     if character in _LETTER_VARIANTS:
         return _LETTER_VARIANTS[character]
-    if _CJK_CHARACTER.match(character):
+    if re.match(_CJK_CHARACTER, character):
         return character
     if category == "Cf" or _DROPPED_MARK.match(character):
         return ""
@@ -103,13 +105,13 @@ def _expand_umlaut(character: str) -> str:
 
 @functools.cache
 def _pad_cjk_character(character: str) -> str:
-    return f" {character} " if _CJK_CHARACTER.match(character) else character
+    return f" {character} " if re.match(_CJK_CHARACTER, character) else character
 
 
 def _repair_string(text: str) -> str:
     """Undo mojibake, and up to two levels of HTML escaping."""
     text = unicodedata.normalize("NFC", text)
-    if not _MAYBE_DAMAGED.search(text):
+    if not re.search(_MAYBE_DAMAGED, text):
         return text
     from ftfy import fix_encoding
     from ftfy.badness import is_bad
@@ -128,7 +130,7 @@ def _normalize_unicode(text: str) -> str:
 
 
 def _split_bilingual_name(folded: str) -> str:
-    match = _BILINGUAL_NAME.match(folded) if len(folded) <= _MAX_REWRITTEN_LENGTH else None
+    match = re.match(_BILINGUAL_NAME, folded) if len(folded) <= _MAX_REWRITTEN_LENGTH else None
     return chr(flags.ALIAS_SEPARATOR).join(part for part in match.groups() if part) if match else folded
 
 
@@ -176,8 +178,7 @@ def _iterate_script_foldings(folded: pa.Array, rows: Int64Array, script: Script)
 
 def expand_foldings(strings: pa.Array, use_script_rules: bool = False, *, repair: bool = True) -> Foldings:
     """Repair and fold `strings`. Plain ASCII passes through unchanged; the tokenizer lowercases it."""
-    may_be_escaped = pc.and_(pc.match_substring(strings, ";"), pc.match_substring(strings, "&"))
-    is_plain = to_bool_mask(pc.and_not(pc.string_is_ascii(strings), may_be_escaped))
+    is_plain = ~to_bool_mask(pc.match_substring_regex(strings, _UNFOLDED_TRIGGER))
     unchanged = _build_foldings(strings, np.arange(len(strings)))
     if is_plain.all():
         return unchanged

@@ -290,7 +290,7 @@ def parse_variants(
     offsets = output.offsets[: variant_count + 1].copy()
     return ParsedVariants(
         build_string_array(output.data[: offsets[-1]].copy(), offsets),
-        output.variants[:variant_count].copy(),
+        output.variants[:variant_count].view(np.uint8).copy().view(flags.VARIANT_DTYPE),  # not field by field
         output.variant_counts,
         output.annotation_flags,
         output.qualifiers,

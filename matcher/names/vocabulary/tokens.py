@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from matcher.runtime.arrays import Int32Array, Int64Array, IntArray, compute_offsets, take_or_default
 from matcher.runtime.hashing import HashTable, build_hash_table, hash_strings, lookup_keys
 from matcher.runtime.parallel import Workers
-from matcher.runtime.resources import RULES_DIRECTORY
-from matcher.runtime.table_cache import cache_on_disk
+from matcher.runtime.table_cache import cache_on_disk, read_builtin_table
 
 _SPLIT_CHUNK_SIZE = 1 << 17
 
@@ -73,11 +71,6 @@ def load_priors(use_builtin: bool) -> Priors:
     """Load the built-in background corpus, or an empty one if `use_builtin` is false."""
     if not use_builtin:
         return Priors(build_hash_table(np.empty(0, np.int64)), np.empty(0, np.int64), 0)
-    compressed = pa.py_buffer((RULES_DIRECTORY / PRIORS_FILE).read_bytes())
-    table = pyarrow.csv.read_csv(
-        pa.input_stream(compressed, compression="gzip"),
-        read_options=pyarrow.csv.ReadOptions(use_threads=False),
-        convert_options=pyarrow.csv.ConvertOptions(column_types={"word": pa.large_string(), "names": pa.int64()}),
-    )
+    table = read_builtin_table(PRIORS_FILE, word=pa.string(), names=pa.int64())
     counts = table["names"].to_numpy()
     return Priors(build_hash_table(hash_strings(table["word"].combine_chunks())), counts, int(counts[0]))

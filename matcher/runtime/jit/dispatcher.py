@@ -42,27 +42,24 @@ def create_helper(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     return _KernelHelper(function, targetoptions=options, pipeline_class=compiler.KernelCompiler)
 
 
-def compute_fingerprint(compiled_function: Any) -> str:
+@functools.cache
+def compute_fingerprint(dispatcher: Any) -> str:
     """Hash the bytecode of a kernel or helper and, transitively, every constant and helper that it reads.
 
-    The source path, line numbers and modification time have no effect.
+    The source path, line numbers and modification time have no effect. Helpers must not be recursive.
     """
-    functions = [compiled_function]
-    digest = hashlib.sha256()
-    for dispatcher in functions:  # grows as `_describe_value` finds callees
-        function = dispatcher.py_func
-        names = sorted(set(_iterate_names(function.__code__)))
-        inputs = (
-            function.__module__,
-            function.__qualname__,
-            tuple(dispatcher.targetoptions.items()),
-            function.__code__,
-            function.__defaults__,
-            tuple(cell.cell_contents for cell in function.__closure__ or ()),
-            tuple((name, function.__globals__[name]) for name in names if name in function.__globals__),
-        )
-        digest.update(repr(_describe_value(inputs, names, functions)).encode())
-    return digest.hexdigest()
+    function = dispatcher.py_func
+    names = sorted(set(_iterate_names(function.__code__)))
+    inputs = (
+        function.__module__,
+        function.__qualname__,
+        tuple(dispatcher.targetoptions.items()),
+        function.__code__,
+        function.__defaults__,
+        tuple(cell.cell_contents for cell in function.__closure__ or ()),
+        tuple((name, function.__globals__[name]) for name in names if name in function.__globals__),
+    )
+    return hashlib.sha256(repr(_describe_value(inputs, names)).encode()).hexdigest()
 
 
 @functools.cache
@@ -78,27 +75,25 @@ def _iterate_names(code: CodeType) -> Iterator[str]:
             yield from _iterate_names(constant)
 
 
-def _describe_value(value: Any, attribute_names: list[str], functions: list[Any]) -> object:
-    """Return a description whose repr is the same in every process. Appends newly found callees to `functions`."""
+def _describe_value(value: Any, attribute_names: list[str]) -> object:
+    """Return a description whose repr is the same in every process."""
     if value is None or isinstance(value, int | float | complex | str | bytes | np.generic | np.dtype | enum.Enum):
         return repr(value)
     if isinstance(value, tuple):
-        return getattr(value, "_fields", None), [_describe_value(item, attribute_names, functions) for item in value]
+        return getattr(value, "_fields", None), [_describe_value(item, attribute_names) for item in value]
     if isinstance(value, Dispatcher):
-        if value not in functions:
-            functions.append(value)
-        return functions.index(value)
+        return compute_fingerprint(value)
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return repr(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, frozenset):
         return sorted(map(repr, value))
     if isinstance(value, CodeType):
-        constants = _describe_value(value.co_consts, attribute_names, functions)
+        constants = _describe_value(value.co_consts, attribute_names)
         return value.co_code, value.co_names, value.co_varnames, value.co_exceptiontable, constants
     if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _VERSIONED_PACKAGES:
         # Each name is followed once, because modules can refer to each other.
         return [
-            (name, _describe_value(vars(value)[name], [other for other in attribute_names if other != name], functions))
+            (name, _describe_value(vars(value)[name], [other for other in attribute_names if other != name]))
             for name in attribute_names
             if name in vars(value)
         ]
