@@ -226,6 +226,39 @@ def test_chunk_size_does_not_change_results(monkeypatch, chunk_rows):
         np.testing.assert_array_equal(actual_array, expected_array)
 
 
+@pytest.mark.parametrize("is_link", [False, True])
+def test_features_do_not_depend_on_the_previous_pair(is_link):
+    random = np.random.default_rng(0)
+    words = [
+        "Wexmoor",
+        "Wexmoar",
+        "Wex",
+        "Moor",
+        "W",
+        "of",
+        "for",
+        "City",
+        "Kolbrin",
+        "Plastics",
+        "Plastic",
+        "KP",
+        "Ohio",
+        "OH",
+        "12",
+        "Ltd",
+        "004417",
+    ]
+    names = [" ".join(random.choice(words, random.integers(1, 7))) for _ in range(300)]
+    encoded = fit_transform_names(to_string_array(names), Settings(), Workers())
+    scorer = build_name_scorer(
+        encoded, encoded, (build_link_model if is_link else build_dedupe_model)(load_builtin_model())
+    )
+    left, right = random.integers(len(encoded.names), size=(2, 20_000))
+    order = random.permutation(len(left))
+    expected = scorer.score_with_features(left, right).features[order]
+    np.testing.assert_array_equal(scorer.score_with_features(left[order], right[order]).features, expected)
+
+
 def test_screened_scores_equal_full_scores_except_for_vetoes():
     raw_names = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv").name.dropna().tolist()
     scorer, names = build_scorer(raw_names)

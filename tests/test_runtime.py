@@ -53,7 +53,13 @@ def test_take_or_default_accepts_empty_values():
 @pytest.mark.parametrize("thread_count", [1, 3])
 def test_map_chunks_preserves_order(thread_count):
     workers = Workers(thread_count)
-    assert workers.map_chunks(lambda *bounds: bounds, 5, chunk_size=2) == [(0, 2), (2, 4), (4, 5)]
+    for row_count in range(1, 200):
+        chunks = workers.map_chunks(range, row_count, chunk_size=16)
+        sizes = list(map(len, chunks))
+        assert [row for chunk in chunks for row in chunk] == list(range(row_count))
+        assert max(sizes) - 1 <= min(sizes) > 0
+        assert max(sizes) <= 16
+        assert row_count < 16 or len(chunks) % thread_count == 0
     assert workers.map_chunks(lambda *bounds: bounds, 0) == [(0, 0)]
     assert pickle.loads(pickle.dumps(workers)) == workers
 

@@ -6,7 +6,7 @@
 `pair` is an aligned PAIR_DTYPE struct, and `features` a FEATURE_DTYPE struct.
 """
 
-from matcher.names.features.pair_buffer import ABBREVIATION, EQUAL, IGNORED, JOINED, TYPO
+from matcher.names.features.pair_buffer import ABBREVIATION, EQUAL, IGNORED, JOINED, TYPO, UNMATCHED
 from matcher.names.vocabulary.token_attributes import (
     ACTIVITY_PART,
     DISTINCTIVE_PART,
@@ -70,7 +70,8 @@ def _add_matched_role_features(pair: Struct, middle: int, features: Struct) -> N
         if not left.match or left.match == IGNORED:
             continue
         right = tokens[left.partner]
-        continues_run = index > 0 and tokens[index - 1].match and 0 <= left.partner - tokens[index - 1].partner <= 1
+        follows_match = index > 0 and UNMATCHED < tokens[index - 1].match < IGNORED  # only then is `partner` set
+        continues_run = follows_match and 0 <= left.partner - tokens[index - 1].partner <= 1
         run_idf = left.idf + (run_idf if continues_run else 0.0)
         features.longest_run_idf = max(features.longest_run_idf, run_idf)
         features.run_count += not continues_run
