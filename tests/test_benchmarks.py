@@ -31,6 +31,10 @@ def test_features():
     assert "| xlsx in and out |" in output and "One query against" in output
 
 
+def test_languages():
+    assert "vendors.csv, 582 rows: " in run_benchmark("languages.py", NAMES, NAMES, "--runs", 1)
+
+
 def test_service():
     pytest.importorskip("uvicorn", reason="the service needs the serve extra")
     assert "All 64 answers equal those of link" in run_benchmark("service.py", NAMES, "--queries", 64)
