@@ -181,6 +181,17 @@ def test_sources_have_their_own_decimal_marks_and_one_currency():
         matcher.Matches([left, right[["name"]]], amount="paid")
 
 
+def test_inputs_with_opposite_signs_are_refused_unless_one_has_credits():
+    invoices = build_frame("name|paid", f"{FORGE}|100", "Harrow Mills|900")
+    for lines in (["Velden Air|-5", "Oster Tools|-9"], [f"{FORGE}|-90", "Harrow Mills|-400"]):
+        with pytest.raises(MatcherError, match="opposite signs in the source 'a' and the source 'b'.*'Debit/Credit'"):
+            compute_totals({"a": invoices, "b": build_frame("name|paid", *lines)})
+    assert compute_totals([invoices, build_frame("name|paid", f"{FORGE}|-30")]) == [900, 70]
+    assert compute_totals([invoices, build_frame("name|paid|Debit/Credit", "Harrow Mills|-850|Credit")]) == [100, 50]
+    negated = build_frame("name|paid", f"{FORGE}|-100")
+    assert compute_totals([negated, build_frame("name|paid", f"{FORGE}|0")]) == [-100]
+
+
 def test_group_totals_sum_their_clusters():
     frame = pd.DataFrame({"name": [FORGE, "Harrow Mills", "Velden Air"], "paid": [5, 7, 4]})
     matches = matcher.Matches(frame, amount="paid", parents=pd.DataFrame({"name": ["Velden Air"], "parent": [FORGE]}))
@@ -253,7 +264,12 @@ def test_typed_amounts_are_exact():
         (["Harrow|I1|50", "Harrow|I2|50", "Harrow|I3|100"], []),
         (["Harrow|Total care|50", "Harrow|Total care|50"], []),
         (["Harrow||50", "Harrow||50", "Harrow||100"], []),
-        (["Harrow|I1|100", "Harrow|I2|30", "Harrow|Subtotal|90"], []),
+        (["Harrow|I1|100", "Harrow|I2|30", "Harrow|Subtotal|90"], [2]),
+        (["Harrow|I1|100", "Harrow|Zwischensumme|90", "Velden|I2|7", "Velden Total||9"], [1, 3]),
+        (["A|1|1", "A|Total|1", "B|2|2", "B|Total|2", "C|3|3", "C|Total|9"], [1, 3, 5]),
+        (["Harrow|Subtotal|100", "Harrow|Tax|8", "Harrow|Subtotal|50", "Velden|Subtotal|9", "Velden|Tax|1"], []),
+        (["Harrow|Acconto|5", "Harrow|Totale|80"], []),
+        (["Wine|I1|5", "Total Wine|I2|80"], []),
         (["Harrow|Partial|5", "Harrow|Total|5", "Velden|Total|8", "Oster|Total|9"], []),
         (["Harrow||100", "Velden||50", "Grand Total Fitness LLC||150"], []),
         (["Harrow|I1|100", "Velden|I2|50", "Total For Pets|I3|150"], []),

@@ -27,12 +27,13 @@ from matcher.io.tables.conversion import NON_TEXT_DTYPE_KINDS, format_with_arrow
 from matcher.io.tables.locales import find_currencies
 from matcher.io.tables.numbers import PRECISION, InvalidNumberError, NumberColumn
 from matcher.io.tables.total_rows import mark_total_rows
-from matcher.runtime.arrays import BoolArray, Float64Array, IntArray, combine_chunks, to_bool_mask
+from matcher.runtime.arrays import BoolArray, Float64Array, IntArray, combine_chunks, to_bool_mask, to_numpy
 
 _THREE_DECIMAL_CURRENCIES = frozenset(["BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND"])
 _DECIMAL_POINT_CURRENCIES = frozenset(["USD", "GBP"])  # $1.299 is a unit price, or else pesos
 _MAX_PADDED_SCALE = 3  # as many decimals as any currency has; trailing zeros beyond them are dropped
 _MAX_LISTED_CELLS = 10
+_MAX_CREDIT_FRACTION = 0.25  # of the spending; a larger input with the opposite sign is unlikely to be refunds
 _CATEGORY_SAMPLE_SIZE = 2000
 _MAX_CATEGORY_COUNT = 200  # in the sample; there are about 180 currencies
 
@@ -144,8 +145,7 @@ def read_amounts(
         floats = _to_floats(decimals)
         is_negated = np.zeros(len(frame), bool)
         is_total_row = is_heading.copy()
-        titles_by_sign = {}
-        for table, rows in inputs.parts:
+        for _, rows in inputs.parts:
             values = floats[rows]
             # Credits that already have the opposite sign of the debits are left as they are.
             if _find_usual_sign(values[is_credit[rows]]) == _find_usual_sign(values[is_debit[rows]]):
@@ -155,17 +155,15 @@ def read_amounts(
             if is_negated[rows].any():  # An export's subtotal may or may not subtract the credits.
                 values = np.where(is_negated[rows], -values, values)
                 is_total_row[rows] |= mark_total_rows(part_texts, inputs.name_column, values)
-            titles_by_sign[_find_usual_sign(values)] = table.title
         is_counted = ~is_total_row & (floats != 0)
         currencies = assign_currencies(inputs, column_name, units, categories, currency, by_codes, is_counted)
+        signed_values = np.where(is_negated, -floats, floats) * is_counted
+        notes = _validate_sign_conventions(inputs, texts[inputs.name_column], signed_values, is_debit | is_credit)
     except MatcherError as error:
         raise MatcherError("The ", Parameter("amount"), f" column {column_name!r} ", error.message) from None
-    notes = []
     if is_negated.any():
         decimals = pc.if_else(is_negated, pc.negate(decimals), decimals)
         notes.append(f"Subtracted the rows that are credits by the column {', '.join(map(repr, sign_columns))}.")
-    if len(titles_by_sign) > 1:
-        notes.append(f"Most amounts of {titles_by_sign[-1]} are negative, and offset those of {titles_by_sign[1]}.")
     return Amounts(column_name, decimals, is_total_row, by_columns, by_codes, currencies, notes)
 
 
@@ -175,6 +173,34 @@ def _to_floats(decimals: pa.Array) -> Float64Array:
 
 def _find_usual_sign(values: Float64Array) -> int:
     return -1 if (np.sign(values).sum() or values.sum()) < 0 else 1
+
+
+def _validate_sign_conventions(
+    inputs: CombinedInput, names: pa.Array, values: Float64Array, has_sign_label: BoolArray
+) -> list[str]:
+    """Reject an input whose amounts have the opposite sign of the others', unless it is evidently a list of credits.
+
+    It is if a column says so, or if it is small and its names have larger debits. Returns a note on each such input.
+    """
+    parts = [(table, rows) for table, rows in inputs.parts if values[rows].any()]
+    if len({_find_usual_sign(values[rows]) for _, rows in parts}) < 2:
+        return []
+    main_table, main_rows = max(parts, key=lambda part: abs(values[part[1]].sum()))
+    values = values * _find_usual_sign(values[main_rows])
+    name_codes = to_numpy(pc.utf8_lower(names).dictionary_encode().indices)
+    is_covered = np.bincount(name_codes, values)[name_codes].round(_MAX_PADDED_SCALE) >= 0
+    notes = []
+    for table, rows in parts:
+        if _find_usual_sign(values[rows]) > 0:
+            continue
+        is_small = -values[rows].sum() <= _MAX_CREDIT_FRACTION * values[values > 0].sum()
+        if has_sign_label[rows].mean() <= 0.5 and not (is_small and is_covered[rows].mean() > 0.5):
+            raise MatcherError(
+                f"has opposite signs in {main_table.title} and {table.title}. If both are spending, negate the amounts "
+                "of one; if one has credits, give it a column 'Debit/Credit' with the value 'Credit'."
+            )
+        notes.append(f"Took the amounts of {table.title} for credits, which offset those of {main_table.title}.")
+    return notes
 
 
 def _clean_by_column(column: "pd.Series[Any]") -> "pd.Series[Any]":

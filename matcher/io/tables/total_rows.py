@@ -6,6 +6,8 @@ its label or layout, and an amount that is the sum of other rows. The weaker the
     Acme   I1        100
     Acme   I2         30
     Acme   Subtotal  130   <- a total row, as it would be if it were named "Acme Total", or if its invoice were blank
+
+Rows may have been filtered out since a subtotal was calculated, so a clear label below a name's last row needs no sum.
 """
 
 import functools
@@ -37,6 +39,8 @@ _CERTAIN_WORDS = (
     '|סה["״]כ|(?:ال)?(?:إجمالي|مجموع)|ผลรวม'
 )
 _UNSPACED_WORDS = "[合总総總小集][计計]|汇总|彙總|합계|소계|총계|총합계|요약"
+# Unlike "Totale", these are never a kind of payment.
+_SUBTOTAL_PATTERN = r"(?i)\W*(?:sub|sous|zwischen|teil|del|väli|mezi|rész|ara|промежуточный|小|소)"
 _WORDS = f"{_CERTAIN_WORDS}|{_UNSPACED_WORDS}|{_AMBIGUOUS_WORDS}"
 _DECORATION = r"[\W_]*"
 # `re` compiles these on first use, which most runs avoid.
@@ -86,11 +90,10 @@ def mark_total_rows(texts: Mapping[Hashable, pa.Array], name_column: Hashable, a
     for row, candidate in _find_labels(texts, name_column):
         if row not in candidates or candidate.sign.value < candidates[row].sign.value:
             candidates[row] = candidate
-    is_total = (
-        _SumChecker(texts, name_column, amounts, candidates).check_rows()
-        if candidates
-        else np.zeros(len(amounts), bool)
-    )
+    if not candidates:
+        return np.zeros(len(amounts), bool)
+    checker = _SumChecker(texts, name_column, amounts, candidates)
+    is_total = checker.check_rows()
     # A blank invoice number, or a status "Total", is ordinary if most of its rows are not sums.
     weak_rows = [
         row
@@ -100,7 +103,11 @@ def mark_total_rows(texts: Mapping[Hashable, pa.Array], name_column: Hashable, a
     balance: Counter[_Candidate] = Counter()
     for row in weak_rows:
         balance[candidates[row]] += 1 if is_total[row] else -1
-    is_total[[row for row in weak_rows if balance[candidates[row]] < 0]] = False
+    for row in weak_rows:
+        if balance[candidates[row]] < 0:
+            is_total[row] = False
+        elif balance[candidates[row]] > 0 and candidates[row].sign is not _Sign.LAYOUT:
+            is_total[row] |= checker.is_last_of_name(row)
     return is_total
 
 
@@ -138,6 +145,10 @@ def _find_layout_rows(texts: Mapping[Hashable, pa.Array], name_column: Hashable)
         is_kept = is_blank | to_bool_mask(pc.equal(own, above))
         rows, lacks_detail = rows[is_kept], lacks_detail[is_kept]
     return list(rows[lacks_detail].tolist())
+
+
+def _to_key(text: str) -> str:
+    return re.sub(r"\W", "", text.casefold())
 
 
 class _SumChecker:
@@ -191,6 +202,8 @@ class _SumChecker:
             return len(self._match_blocks(row)) > 0
         if self._candidates.get(row - 1) == candidate and self._block_start != row:
             return False  # equal payments with one description
+        if self._is_clear_subtotal(row):
+            return True
         if sign is _Sign.PHRASE:
             if subject in self._sums_by_value and self._mark_sums(row, *self._sums_by_value[subject]).any():
                 return True
@@ -210,6 +223,22 @@ class _SumChecker:
             return True
         counts = np.arange(1, min(next_candidate_row - row, _MAX_SUMMED_ROWS))  # a subtotal above its rows
         return bool(self._mark_sums(row, sums[row + 1 + counts] - sums[row + 1], counts).any())
+
+    def is_last_of_name(self, row: int) -> bool:
+        """Return whether `row` is the last of several adjacent rows of one name, and the one above is no candidate."""
+        if row == 0 or row - 1 in self._candidates or self._names[row] != self._names[row - 1]:
+            return False
+        return row + 1 == len(self._names) or bool(self._names[row + 1] != self._names[row])
+
+    def _is_clear_subtotal(self, row: int) -> bool:
+        """Return whether `row` is "Acme Total" below a row of Acme, or is the last of Acme and has "Subtotal"."""
+        sign, column_name, subject = self._candidates[row]
+        if sign is _Sign.SUBTOTAL:
+            return bool(re.match(_SUBTOTAL_PATTERN, self._texts[column_name][row].as_py())) and self.is_last_of_name(
+                row
+            )
+        is_below_subject = row > 0 and _to_key(subject) == _to_key(self._names[row - 1].as_py()) != ""
+        return is_below_subject and not self._is_company(row, column_name)
 
     def _match_blocks(self, row: int) -> Float64Array:
         """Return the row count of each run of whole blocks that ends at `row` and sums to its amount."""
@@ -243,9 +272,8 @@ class _SumChecker:
         return [values[row].as_py() for values in self._texts.values()] if 0 <= row < len(self._amounts) else []
 
     def _is_beside_subject(self, row: int, subject: str) -> bool:
-        key = re.sub(r"\W", "", subject.casefold())
         neighbors = self._list_values(row - 1) + self._list_values(row + 1)
-        return bool(key) and any(re.sub(r"\W", "", value.casefold()) == key for value in neighbors)
+        return _to_key(subject) in set(map(_to_key, neighbors)) - {""}
 
     def _is_company(self, row: int, label_column: Hashable) -> bool:
         """Return whether the label has a legal form, or its row has as many details as the row above."""
