@@ -4,6 +4,7 @@
 
 --rows takes the first rows of the file; 0 is a million, the app's limit. Every column but the names is synthetic. A
 link has the odd rows as its queries and the even rows as its reference. The app's times exclude the browser.
+For a file format, Python only reads and writes the file.
 """
 
 import argparse
@@ -130,9 +131,9 @@ def list_features(tables: SimpleNamespace) -> dict[str, tuple[str, Callable[[], 
             "train previous.csv --name name --truth cluster_id -o model.json",
             lambda: matcher.train(previous, "name", truth="cluster_id"),
         ),
-        "JSON input (Python: I/O only)": convert("plain.json", "out.csv"),
-        "Parquet in and out (Python: I/O only)": convert("plain.parquet", "out.parquet"),
-        "xlsx in and out (Python: I/O only)": convert("plain.xlsx", "out.xlsx"),
+        "JSON input": convert("plain.json", "out.csv"),
+        "Parquet in and out": convert("plain.parquet", "out.parquet"),
+        "xlsx in and out": convert("plain.xlsx", "out.xlsx"),
     }
     if len(plain) < MIN_TRAINING_ROW_COUNT:
         del features["`train`"]

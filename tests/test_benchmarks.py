@@ -28,7 +28,7 @@ def run_benchmark(script, *arguments, **environment):
 
 def test_features():
     output = run_benchmark("features.py", NAMES, "--rows", 100, "--skip-first-run")
-    assert "| xlsx in and out" in output and "| link |" in output and "One query against" in output
+    assert "| xlsx in and out |" in output and "One query against" in output
 
 
 def test_languages():

@@ -570,7 +570,7 @@ def start_app(tmp_path, monkeypatch):
     uvicorn = pytest.importorskip("uvicorn")
     from matcher.cli.app.server import build_app
     from matcher.cli.app.session import Session
-    from matcher.cli.service.app import format_url, open_socket
+    from matcher.cli.http_server import format_url, open_socket
 
     monkeypatch.chdir(tmp_path)
     servers = []

@@ -1,10 +1,10 @@
 """Queries that are scored against a reference, and their result tables."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+import pyarrow.compute as pc
 
 from matcher.api.scored_result import ScoredResult, restore_input_type
 from matcher.errors import check_keywords
@@ -39,23 +39,6 @@ class Links(ScoredResult[LinkRun]):
         return append_result_columns(frame, columns | assigner.entities.get_result_columns(reference_rows))
 
     @check_keywords
-    def report(
-        self, threshold: float | None = None, *, title: str = "Links", format_note: Callable[[str], str] = str
-    ) -> str:
-        """Render the links as a page on which each uncertain query gets one of its candidates, or none.
-
-        Args:
-            title: The page's title.
-            format_note: Applied to each note and warning.
-
-        Returns:
-            One HTML page that works offline.
-        """
-        from matcher.report import render_report
-
-        return render_report(self.run, self._get_threshold(threshold), title, format_note)
-
-    @check_keywords
     def summary(self, threshold: float | None = None) -> dict[str, Any]:
         """Return the run's counts, options, version and seconds by stage, as JSON-serializable values."""
         threshold = self._get_threshold(threshold)
@@ -67,7 +50,7 @@ class Links(ScoredResult[LinkRun]):
         }
         if self.run.has_groups:
             statuses = self.run.build_columns(threshold, None).columns["match_status"]
-            counts["none"] = statuses.to_pylist().count("none")
+            counts["none"] = pc.equal(statuses, "none").true_count
             counts["group"] = counts["rows"] - counts["none"] - counts["match"] - counts["ambiguous"]
         fit, queries = self.run.reference.options, self.run.queries
         used = replace(self.run.options, name=queries.name_column, id=queries.id_column, threshold=threshold)

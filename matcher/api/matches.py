@@ -1,6 +1,5 @@
 """Find the duplicates within one list."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -46,12 +45,8 @@ class Matches(ScoredResult[DedupeRun]):
     def __init__(self, data: Inputs | CombinedInput, options: DedupeOptions) -> None:
         super().__init__(run_with_judge(partial(run_dedupe, data), options), get_table_library(data))
         table = self.run.table
-        self.frame, self.name, self.id, self.source = (
-            table.frame,
-            table.name_column,
-            table.id_column,
-            table.source_column,
-        )
+        self.frame = table.frame
+        self.name, self.id, self.source = table.name_column, table.id_column, table.source_column
         self.amount = self.run.amounts and self.run.amounts.column_name
         self.settings = options.settings
         self.scored = self.run.scored
@@ -64,8 +59,7 @@ class Matches(ScoredResult[DedupeRun]):
             Every row, with `cluster_id`, `cluster_size`, `canonical_name`, `match_score` and, with `id`, `survivor_id`;
             with several inputs also `survivor_source`.
         """
-        threshold = self._get_threshold(threshold)
-        clusters = self.run.get_clusters(threshold)
+        clusters = self.run.get_clusters(self._get_threshold(threshold))
         workers = self.run.create_workers()
         with workers.measure_stage("cluster"):
             columns = clusters.build_columns(workers.limit_for_rows(len(self.frame)))
@@ -110,8 +104,7 @@ class Matches(ScoredResult[DedupeRun]):
         """
         from matcher.resolution.golden import build_golden_list
 
-        threshold = self._get_threshold(threshold)
-        clusters = self.run.get_clusters(threshold)
+        clusters = self.run.get_clusters(self._get_threshold(threshold))
         with self.run.create_workers().measure_stage("golden"):
             return build_golden_list(self.run, clusters, self.run.fill_columns)
 
@@ -165,27 +158,6 @@ class Matches(ScoredResult[DedupeRun]):
         return table
 
     @check_keywords
-    def report(
-        self,
-        threshold: float | None = None,
-        *,
-        title: str = "Duplicates",
-        format_note: Callable[[str], str] = str,
-    ) -> str:
-        """Render the result as a page on which the uncertain pairs can be decided.
-
-        Args:
-            title: The page's title.
-            format_note: Applied to each note and warning.
-
-        Returns:
-            One HTML page that works offline.
-        """
-        from matcher.report import render_report
-
-        return render_report(self.run, self._get_threshold(threshold), title, format_note)
-
-    @check_keywords
     def summary(self, threshold: float | None = None) -> dict[str, Any]:
         """Return the run's counts, options, version and seconds by stage, as JSON-serializable values."""
         threshold = self._get_threshold(threshold)
@@ -212,8 +184,11 @@ class Matches(ScoredResult[DedupeRun]):
             counts["sources"] = self.frame[self.source].value_counts(sort=False).to_dict()
         if group_columns := self.run.get_group_columns(clusters):
             counts["groups"] = len(sort_unique(hash_strings(group_columns["group_id"])))
-        if self.amount is not None:
-            counts["amounts"] = self._summarize_amounts(threshold)
+        if self.run.amounts is not None:
+            from matcher.resolution.totals import summarize_amounts
+
+            is_named = self.scored.table.record_of_row >= 0
+            counts["amounts"] = summarize_amounts(self.run.amounts, is_named, self.run.get_totals(clusters))
         change_counts = None
         if self.run.previous is not None:
             from matcher.resolution.incremental.changes import CHANGE_TYPES
@@ -222,13 +197,6 @@ class Matches(ScoredResult[DedupeRun]):
             change_counts = dict(zip(CHANGE_TYPES, type_counts.tolist(), strict=True))
         options = replace(self.run.options, name=self.name, id=self.id, threshold=threshold).describe()
         return self._build_summary(counts, options, change_counts)
-
-    def _summarize_amounts(self, threshold: float) -> dict[str, Any]:
-        from matcher.resolution.totals import summarize_amounts
-
-        assert self.run.amounts is not None
-        totals = self.run.get_totals(self.run.get_clusters(threshold))
-        return summarize_amounts(self.run.amounts, self.scored.table.record_of_row >= 0, totals)
 
 
 @expand_options(DedupeOptions)

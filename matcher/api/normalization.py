@@ -31,7 +31,14 @@ def normalize(names: TableLike, options: NormalizeOptions) -> pd.DataFrame:
     Raises:
         MatcherError: If a keyword, the column or the rule file is invalid.
     """
-    frame = to_frame([names] if isinstance(names, str) else names)
+    result = build_normalized_table(to_frame([names] if isinstance(names, str) else names), options)
+    tokens = pc.ascii_split_whitespace(to_strings(result["normalized"])).to_pylist()
+    result.insert(2, "tokens", pd.Series([[] if row == [""] else row for row in tokens], result.index, object))
+    return from_frame(result, get_table_library(names))
+
+
+def build_normalized_table(frame: pd.DataFrame, options: NormalizeOptions) -> pd.DataFrame:
+    """Return the result of `normalize` without `tokens`, whose Python lists take most of its memory."""
     raw_names = to_strings(frame[find_name_column(frame, options.name)])
     rules = load_rules(options.settings)
     normalized = normalize_rows(raw_names, rules, create_workers(options.settings))
@@ -41,11 +48,10 @@ def normalize(names: TableLike, options: NormalizeOptions) -> pd.DataFrame:
     columns = {
         "name": raw_names.to_pandas(),
         "normalized": strings.fill_null("").to_pandas(),
-        "tokens": pd.Series([tokens or [] for tokens in pc.ascii_split_whitespace(strings).to_pylist()], dtype=object),
         "legal_form": to_string_array(rules.legal_form_labels).take(legal_forms).to_pandas(),
     }
     if options.name_type:
         is_person = take_or_default(normalized.names.variants["flags"], main_variants) & VARIANT_PERSON != 0
         type_indices = np.where(main_variants < 0, 0, 1 + is_person)
         columns["name_type"] = to_string_array(["placeholder", "organization", "person"]).take(type_indices).to_pandas()
-    return from_frame(pd.DataFrame(columns).set_axis(frame.index), get_table_library(names))
+    return pd.DataFrame(columns).set_axis(frame.index)

@@ -1,4 +1,4 @@
-"""What `Matches` and `Links` share: messages, the review table and the summary."""
+"""What `Matches` and `Links` share: messages, the review table, the report and the summary."""
 
 import copy
 import functools
@@ -125,6 +125,23 @@ class ScoredResult(Generic[RunType]):
         threshold = self._get_threshold(threshold)
         membership_count = len(self.run.select_membership_pairs(threshold).scores) if self.run.options.has_groups else 0
         return self.run.count_review_pairs(threshold) + membership_count
+
+    @check_keywords
+    def report(
+        self, threshold: float | None = None, *, title: str | None = None, format_note: Callable[[str], str] = str
+    ) -> str:
+        """Render the result as a page on which the uncertain pairs can be decided.
+
+        Args:
+            title: The page's title. The default is "Duplicates", or "Links" in a link.
+            format_note: Applied to each note and warning.
+
+        Returns:
+            One HTML page that works offline.
+        """
+        from matcher.report import render_report
+
+        return render_report(self.run, self._get_threshold(threshold), title, format_note)
 
     def _get_threshold(self, threshold: float | None) -> float:
         return validate_threshold(self.run.options.threshold if threshold is None else threshold)

@@ -20,7 +20,7 @@ from matcher.cli.messages import (
     disable_status_warnings,
     render_message,
 )
-from matcher.cli.options import READER_PARAMETERS, Options
+from matcher.cli.options import OUTPUT_FILES, READER_PARAMETERS, Options
 from matcher.cli.overwrite_check import validate_no_decisions
 from matcher.errors import Diagnostic, MatcherError
 from matcher.io.input_table import DECISION_COLUMNS, PARENT_COLUMNS, PREVIOUS_COLUMNS
@@ -30,8 +30,11 @@ from matcher.io.writers.table import pad_ambiguous_amounts, resolve_dialect
 from matcher.read import Dialect, Source, read_table
 from matcher.write import OutputTransaction, validate_output_path, validate_table_output, write_table, write_text
 
-_INPUT_OPTIONS = ("file", "reference", "among", "rules", "model", "previous", "parents", "aliases", "judgments")
-_TABLE_OUTPUT_OPTIONS = ("output", "review", "golden", "changes", "totals", "synonyms")
+_INPUT_OPTIONS = (
+    *("file", "reference", "among", "rules", "model"),
+    *("previous", "parents", "aliases", "judgments", "decisions"),
+)
+_OUTPUT_OPTIONS = ("output", *OUTPUT_FILES)
 _TEXT_OUTPUT_OPTIONS = ("report", "summary")
 _STANDARD_STREAM = "-"
 
@@ -48,18 +51,15 @@ class CommandIO:
         self._sources: list[Source] = []
         self._transaction = click.get_current_context().with_resource(OutputTransaction())
         self._review: pd.DataFrame | None = None
-        self._output_paths = self._get_paths((*_TABLE_OUTPUT_OPTIONS, *_TEXT_OUTPUT_OPTIONS))
+        self._output_paths = {option: options[option] for option in _OUTPUT_OPTIONS if options.get(option) is not None}
         self._validate_paths(is_output_text)
         if any(path.lower().endswith(".xlsx") for path in self._output_paths.values()):
             os.environ["TMPDIR"] = tempfile.gettempdir()  # Unlike the xlsx writer, Python skips an unusable directory.
         if options.get("quiet"):
             disable_status_warnings()
 
-    def _get_paths(self, option_names: Iterable[str]) -> dict[str, str]:
-        return {option: self.options[option] for option in option_names if self.options.get(option) is not None}
-
     def _validate_paths(self, is_output_text: bool) -> None:
-        values = [self.options.get(option) or () for option in (*_INPUT_OPTIONS, "decisions")]
+        values = [self.options.get(option) or () for option in _INPUT_OPTIONS]
         input_paths = [path for value in values for path in ([value] if isinstance(value, str) else value)]
         if input_paths.count(_STANDARD_STREAM) > 1:
             raise MatcherError("Only one input can come from standard input.")
@@ -70,9 +70,6 @@ class CommandIO:
             validate = validate_output_path if is_text else validate_table_output
             other_paths = [other_path for other, other_path in self._output_paths.items() if other != option]
             validate(path, inputs=input_paths, outputs=other_paths)
-
-    def read_input(self, option: str, columns_hint: Iterable[str | None], *, prefix: str = "") -> pd.DataFrame:
-        return self.read_source(self.options[option], columns_hint, prefix=prefix).frame
 
     def read_source(self, path: str, columns_hint: Iterable[str | None], *, prefix: str = "") -> Source:
         """Read a file with the reader options that start with `prefix`.
@@ -90,19 +87,17 @@ class CommandIO:
 
     def read_previous(self) -> Source | None:
         path = self.options["previous"]
-        if path is None or not self.options.get("append"):
-            return self.read_auxiliary("previous", PREVIOUS_COLUMNS, PREVIOUS_PREFIX)
+        if path is None:
+            return None
+        if not self.options["append"]:
+            return self._read_auxiliary(path, PREVIOUS_COLUMNS, PREVIOUS_PREFIX)
         # Its rows are written to the result, so it has its own code page, like any other input.
         self._sources.append(self._read_file(path, PREVIOUS_COLUMNS, PREVIOUS_PREFIX))
         return self._sources[-1]
 
     def read_parents(self) -> Source | None:
-        return self.read_auxiliary("parents", PARENT_COLUMNS, PARENTS_PREFIX)
-
-    def read_auxiliary(self, option: str, columns_hint: Iterable[str | None], prefix: str) -> Source | None:
-        """Read the file of `option`, if it was given, with the reader options that start with `prefix`."""
-        path = self.options[option]
-        return None if path is None else self._read_auxiliary(path, columns_hint, prefix)
+        path = self.options["parents"]
+        return None if path is None else self._read_auxiliary(path, PARENT_COLUMNS, PARENTS_PREFIX)
 
     def _read_auxiliary(self, path: str, columns_hint: Iterable[str | None], prefix: str) -> Source:
         """Read a file that refers to the input's rows. Its names must decode alike, even in the wrong code page."""
@@ -140,7 +135,7 @@ class CommandIO:
 
     def read_names(self, option: str = "file") -> tuple[pd.DataFrame, Hashable]:
         """Return the main input and its name column. Raises if an output would overwrite decisions."""
-        frame = self.read_input(option, [self.options["name"], self.options.get("id")])
+        frame = self.read_source(self.options[option], [self.options["name"], self.options.get("id")]).frame
         name_column = find_name_column(frame, self.options["name"])
         self.validate_no_decisions(frame)
         self.report_name_column(frame, name_column)
@@ -189,7 +184,7 @@ class CommandIO:
     def write_summary(self, summary: dict[str, Any]) -> None:
         """Write the library's summary, extended with the command's files, notes and I/O times."""
         stage_seconds = {**self._stage_seconds, "total": time.perf_counter() - self._start_time}
-        file_options = (*_INPUT_OPTIONS, "decisions", *self._output_paths)
+        file_options = (*_INPUT_OPTIONS, *self._output_paths)
         files = {option: self.options[option] for option in file_options if self.options.get(option)}
         if isinstance(files.get("file"), tuple) and len(files["file"]) == 1:
             files["file"] = files["file"][0]

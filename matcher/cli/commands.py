@@ -1,7 +1,7 @@
 """The commands. Each reads its files, calls the Python API, and writes the result."""
 
-import contextlib
 import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,9 +53,10 @@ if TYPE_CHECKING:
 def start_command(options: Options, *, is_output_text: bool = False) -> "CommandIO":
     start_time = time.perf_counter()
     from matcher.cli.command_io import CommandIO
-    from matcher.cli.start_up import configure_kernel_start_up
+    from matcher.cli.start_up import start_background_compilation
+    from matcher.runtime.jit import set_first_compile_hook
 
-    configure_kernel_start_up()
+    set_first_compile_hook(start_background_compilation)
     return CommandIO(options, start_time, is_output_text=is_output_text)
 
 
@@ -84,14 +85,22 @@ def score_link(command_io: "CommandIO") -> "Links":
     return reference.score(queries, **keywords)
 
 
-def _write_review(command_io: "CommandIO", scored: "matcher.Matches | Links") -> dict[str, Any]:
-    """Write the review file if it was requested, and return its counts for the summary."""
-    if command_io.options["review"] is None:
-        return {}
+def _finish_scored_command(
+    command_io: "CommandIO",
+    scored: "matcher.Matches | Links",
+    title: str,
+    format_summary: Callable[[dict[str, Any]], Iterable[str]],
+) -> None:
+    """Write the outputs that `dedupe` and `link` share, and print the summary."""
+    command_io.write_output("report", lambda: scored.report(title=title, format_note=render_message))
     limit = command_io.options["review_limit"]
     command_io.write_output("review", lambda: scored.review(limit=limit))
-    uncertain_count = scored.count_doubtful()
-    return {"review": {"doubtful": uncertain_count, "written": min(uncertain_count, limit)}}
+    summary = scored.summary()
+    if command_io.options["review"] is not None:
+        uncertain_count = scored.count_doubtful()
+        summary["review"] = {"doubtful": uncertain_count, "written": min(uncertain_count, limit)}
+    command_io.write_summary(summary)
+    command_io.finish_command(format_summary(summary), summary["notes"])
 
 
 @click.group(cls=CommandGroup, context_settings=CONTEXT_SETTINGS)
@@ -133,11 +142,7 @@ def dedupe(**options: Any) -> None:
     command_io.write_output("changes", matches.changes)
     command_io.write_output("synonyms", matches.synonyms)
     title = ", ".join(Path(path).name for path in options["file"])
-    command_io.write_output("report", lambda: matches.report(title=title, format_note=render_message))
-    review_counts = _write_review(command_io, matches)
-    summary = matches.summary() | review_counts
-    command_io.write_summary(summary)
-    command_io.finish_command(format_dedupe_summary(summary), summary["notes"])
+    _finish_scored_command(command_io, matches, title, format_dedupe_summary)
 
 
 @commands.command()
@@ -172,11 +177,7 @@ def link(**options: Any) -> None:
     links = score_link(command_io)
     command_io.write_output("output", links.link)
     title = f"{Path(options['file']).name} in {Path(options['reference']).name}"
-    command_io.write_output("report", lambda: links.report(title=title, format_note=render_message))
-    review_counts = _write_review(command_io, links)
-    summary = links.summary() | review_counts
-    command_io.write_summary(summary)
-    command_io.finish_command(format_link_summary(summary), summary["notes"])
+    _finish_scored_command(command_io, links, title, format_link_summary)
 
 
 @commands.command()
@@ -216,8 +217,9 @@ def serve(host: str, port: int, token: str | None, **options: Any) -> None:
 
     for module_name in ("starlette", "uvicorn"):
         import_optional(module_name, "serve")
+    from matcher.cli.http_server import format_url, open_socket, run_server
     from matcher.cli.inputs import open_reference
-    from matcher.cli.service.app import format_url, open_socket, run_server
+    from matcher.cli.service.app import build_app
     from matcher.cli.service.reconciler import Reconciler
 
     with open_socket(host, port, token) as listener:
@@ -226,8 +228,7 @@ def serve(host: str, port: int, token: str | None, **options: Any) -> None:
         url = format_url(listener) + ("<token>/" if token else "")
         row_count = format_count(len(reference.frame), "row")
         command_io.print_lines([*command_io.notes, f"Serving {row_count} at {url} until Ctrl+C."])
-        with contextlib.suppress(KeyboardInterrupt):  # the normal way to stop a service
-            run_server(reconciler, listener, Path(options["reference"]).absolute().name, token)
+        run_server(build_app(reconciler, Path(options["reference"]).absolute().name, token), listener)
 
 
 @commands.command()
@@ -277,7 +278,7 @@ def explain(first: str | None, second: str | None, **options: Any) -> None:
 @build_reader_options()
 def evaluate(**options: Any) -> None:
     """Measure a RESULT against the ground truth: precision, recall and the largest errors."""
-    result = start_command(options).read_input("file", [options["truth"]])
+    result = start_command(options).read_source(options["file"], [options["truth"]]).frame
     click.echo(matcher.evaluate(result, truth=options["truth"], found=options["found"], name=options["name"]))
 
 
@@ -292,8 +293,9 @@ def normalize(**options: Any) -> None:
     command_io = start_command(options)
     frame, keywords["name"] = command_io.read_names()
     command_io.validate_result_size(frame[[keywords["name"]]])
-    result = matcher.normalize(frame, **keywords)
-    command_io.write_output("output", lambda: result.drop(columns="tokens"))
+    from matcher.api.normalization import build_normalized_table
+
+    command_io.write_output("output", lambda: build_normalized_table(frame, NormalizeOptions(**keywords)))
     command_io.finish_command([f"{format_count(len(frame), 'row')}."])
 
 

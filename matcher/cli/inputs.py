@@ -81,7 +81,7 @@ def open_reference(
             command_io.validate_result_size(queries[0], reference.frame)
         return reference
 
-    frame = command_io.read_input("reference", [name or options["name"], id_column], prefix=prefix)
+    frame = command_io.read_source(options["reference"], [name or options["name"], id_column], prefix=prefix).frame
     if queries is None:
         name = find_name_column(frame, name)
         command_io.report_name_column(frame, name)

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from matcher.errors import Message, Parameter
-from matcher.io.tables.formatting import format_count
+from matcher.io.tables.formatting import format_count, replace_control_characters
 
 REFERENCE_PREFIX = "ref_"
 DECISIONS_PREFIX = "decisions_"
@@ -77,7 +77,7 @@ def format_dedupe_summary(summary: dict[str, Any]) -> Iterator[str]:
     elif summary["largest_clusters"]:
         yield "Largest clusters:"
         for cluster in summary["largest_clusters"]:
-            name = _replace_control_characters(cluster["canonical_name"][:_MAX_NAME_LENGTH])
+            name = replace_control_characters(cluster["canonical_name"][:_MAX_NAME_LENGTH])
             yield f"{cluster['cluster_size']:>9,}  {name}"
     if "changes" in summary:
         yield f"Changes: {', '.join(f'{count:,} {change}' for change, count in summary['changes'].items())}."
@@ -102,13 +102,8 @@ def _format_amount_summary(amounts: dict[str, Any]) -> Iterator[str]:
         if entries := amounts.get(key, [])[:_LARGEST_COUNT]:
             yield title
         for entry in entries:
-            name = _replace_control_characters(entry["name"][:_MAX_NAME_LENGTH])
+            name = replace_control_characters(entry["name"][:_MAX_NAME_LENGTH])
             yield f"{Decimal(entry['total']):>{len(total) + 3},f}  {name}"
-
-
-def _replace_control_characters(text: str) -> str:
-    """The terminal would interpret a control character as a command."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _format_review_summary(summary: dict[str, Any]) -> Iterator[str]:

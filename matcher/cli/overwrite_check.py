@@ -89,7 +89,9 @@ def _read_tables(file: Path, prefix: bytes, is_review: bool) -> Iterator[Columns
             if any(is_review or to_snake_case(value) in _HEADER_HINT for row in rows for value in row.values)
         ]
     for sheet_name in sheet_names:
-        yield _to_columns(read_table(file, sheet=sheet_name, columns_hint=_HEADER_HINT).frame)
+        frame = read_table(file, sheet=sheet_name, columns_hint=_HEADER_HINT).frame
+        if is_review or {"decision", "merged"} & set(map(to_snake_case, frame.columns)):
+            yield _to_columns(frame)
 
 
 def _to_columns(frame: pd.DataFrame) -> Columns:

@@ -4,15 +4,11 @@ import atexit
 import subprocess
 import sys
 
-from matcher.runtime.jit import find_cache_directory, set_first_compile_hook
+from matcher.runtime.jit import find_cache_directory
 from matcher.runtime.parallel import count_usable_cores
 
 
-def configure_kernel_start_up() -> None:
-    set_first_compile_hook(_start_background_compilation)
-
-
-def _start_background_compilation() -> None:
+def start_background_compilation() -> None:
     """numba compiles on one core, so a second process compiles the later stages."""
     if find_cache_directory() and count_usable_cores() > 1:
         # -P prevents a directory named "matcher" in the working directory from shadowing this package.

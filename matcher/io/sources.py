@@ -14,14 +14,13 @@ from matcher.errors import MatcherError, Message, Parameter
 from matcher.io.input_table import InputTable
 from matcher.io.readers.source import Source
 from matcher.io.tables.column_lookup import find_column, find_column_indices, find_name_column, to_column_key
-from matcher.io.tables.conversion import TableLike, format_value, to_frame, to_strings
+from matcher.io.tables.conversion import MAX_EXACT_INTEGER, TableLike, format_value, to_frame, to_strings
 from matcher.io.tables.result_columns import make_unique_names
 from matcher.runtime.arrays import IntArray
 
 SOURCE_COLUMN = "source"
 Inputs: TypeAlias = TableLike | Source | Mapping[Any, Any]
 _MAX_QUOTED_LENGTH = 40
-_MAX_EXACT_INTEGER = 2**53  # in a float64
 
 
 @dataclass(frozen=True)
@@ -278,7 +277,7 @@ def _align_dtypes(parts: list["pd.Series[Any]"]) -> list["pd.Series[Any]"]:
     if kinds in ({"i"}, {"f"}):
         return parts
     # pandas would turn any integer into a float, which rounds a long id.
-    if kinds == {"i", "f"} and not any((part.abs() > _MAX_EXACT_INTEGER).any() for part in parts):
+    if kinds == {"i", "f"} and not any((part.abs() > MAX_EXACT_INTEGER).any() for part in parts):
         return [part.astype("Float64") for part in parts]
     if all(pd.api.types.infer_dtype(part) in ("string", "categorical", "empty") for part in parts):
         return [to_strings(part).to_pandas().where(part.notna().to_numpy()) for part in parts]

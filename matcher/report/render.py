@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from importlib import resources
 from string import Template
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -25,6 +25,7 @@ from matcher.report.link_data import build_link_data
 from matcher.report.row_data import Scope
 from matcher.resolution.dedupe import DedupeRun
 from matcher.resolution.link import LinkRun
+from matcher.resolution.run import Run
 from matcher.runtime.arrays import to_string_array
 
 MAX_UNCOMPRESSED_BYTES = 500_000
@@ -44,7 +45,7 @@ _SCRIPTS = (
 )
 
 
-def render_report(run: DedupeRun | LinkRun, threshold: float, title: str, format_note: Callable[[str], str]) -> str:
+def render_report(run: Run[Any], threshold: float, title: str | None, format_note: Callable[[str], str]) -> str:
     """Return an HTML document that works offline.
 
     Args:
@@ -64,15 +65,15 @@ def render_app_page() -> str:
 
 
 def build_page_data(
-    run: DedupeRun | LinkRun, threshold: float, title: str, format_note: Callable[[str], str], scope: Scope
+    run: Run[Any], threshold: float, title: str | None, format_note: Callable[[str], str], scope: Scope
 ) -> dict[str, Any]:
     """Return the JSON-serializable data that the scripts call `run`."""
-    if isinstance(run, LinkRun):
-        data = build_link_data(run, threshold, scope)
+    if isinstance(run, DedupeRun):
+        data, default_title = build_dedupe_data(run, threshold, scope), "Duplicates"
     else:
-        data = build_dedupe_data(run, threshold, scope)
+        data, default_title = build_link_data(cast(LinkRun, run), threshold, scope), "Links"
     notes = [format_note(note) for note in (*run.notes, *run.warnings) if not isinstance(note, Diagnostic)]
-    title, *notes = to_strings(pd.Series([title, *notes], dtype=object)).to_pylist()
+    title, *notes = to_strings(pd.Series([default_title if title is None else title, *notes], dtype=object)).to_pylist()
     return data | {
         "title": title,
         "notes": notes,

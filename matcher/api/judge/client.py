@@ -19,6 +19,7 @@ import pandas as pd
 from matcher.api.judge.calibration import ANSWERS, Row
 from matcher.api.judge.table import extract_side
 from matcher.errors import MatcherError, Parameter
+from matcher.io.tables.formatting import replace_control_characters
 from matcher.resolution.review.table import SIDES
 from matcher.runtime.resources import import_optional
 
@@ -192,7 +193,7 @@ class JudgeClient:
     def _clean_text(self, text: object, max_length: int = _MAX_DETAIL_LENGTH) -> str:
         """Return the server's `text` as one short line, without control characters or the key."""
         redacted = str(text).replace(self._key, "***") if self._key else str(text)
-        return "".join(character if character.isprintable() else " " for character in redacted[:max_length]).strip()
+        return replace_control_characters(redacted[:max_length]).strip()
 
 
 def _read_timeout() -> float:

@@ -1,6 +1,5 @@
 """The `app` command."""
 
-import contextlib
 import secrets
 import threading
 from pathlib import Path
@@ -26,9 +25,9 @@ def app(file: tuple[Path, ...], port: int, directory: Path, no_browser: bool) ->
         import_optional(module_name, "serve")
     import webbrowser
 
-    from matcher.cli.app.server import run_server
+    from matcher.cli.app.server import build_app
     from matcher.cli.app.session import Session
-    from matcher.cli.service.app import format_url, open_socket
+    from matcher.cli.http_server import format_url, open_socket, run_server
 
     token = secrets.token_urlsafe()
     with open_socket("127.0.0.1", port, token) as listener:
@@ -37,5 +36,4 @@ def app(file: tuple[Path, ...], port: int, directory: Path, no_browser: bool) ->
         click.echo(f"The app is at {url} until Ctrl+C.")
         if not no_browser:  # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-        with contextlib.suppress(KeyboardInterrupt):  # the normal way to stop it
-            run_server(session, listener, token)
+        run_server(build_app(session, token), listener)

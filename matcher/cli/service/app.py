@@ -1,29 +1,32 @@
-"""The HTTP routes and the server."""
+"""The service's HTTP routes."""
 
 import asyncio
-import json
 import re
-import socket
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any
+from http import HTTPStatus
 from urllib.parse import parse_qsl
 
-import uvicorn
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
 import matcher
-from matcher.cli.service.access import LOOPBACK_ORIGIN_PATTERN, AccessControl, build_error_response, is_loopback
+from matcher.cli.http_server import (
+    ERROR_HANDLERS,
+    HEADERS,
+    LOOPBACK_ORIGIN_PATTERN,
+    AccessControl,
+    build_json_response,
+    call_in_executor,
+    read_body,
+)
 from matcher.cli.service.messages import (
     MAX_BATCH_SIZE,
     MAX_BODY_BYTES,
-    TOO_LARGE,
     Query,
     RequestError,
     parse_extension,
@@ -31,7 +34,6 @@ from matcher.cli.service.messages import (
     parse_text,
 )
 from matcher.cli.service.reconciler import ENTITY_TYPE, Json, Reconciler, describe_properties
-from matcher.errors import MatcherError, Parameter
 
 
 class QueryBatcher:
@@ -60,7 +62,7 @@ class QueryBatcher:
                 requests.append(self._pending.pop(0))
                 queries += requests[-1][0]
             try:
-                results = iter(await asyncio.wrap_future(self._executor.submit(self._reconcile, queries)))
+                results = iter(await call_in_executor(self._executor, self._reconcile, queries))
             except Exception as error:  # Every waiting request must get an answer.
                 for _, future in requests:
                     future.set_exception(error)
@@ -69,12 +71,8 @@ class QueryBatcher:
                     future.set_result([next(results) for _ in request_queries])
 
 
-_HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 _PREVIEW_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors http://127.0.0.1:* http://localhost:*"
 _PREVIEW_SIZE = {"width": 430, "height": 220}
-_TOKEN_PATTERN = r"[\w.~-]{8,}"
-_NOT_FOUND = 404
-_INTERNAL_ERROR = 500
 
 
 class _Endpoints:
@@ -90,33 +88,35 @@ class _Endpoints:
         if "queries" in parameters:
             queries = parse_query_batch(parameters["queries"], self._reconciler.query_property_ids)
             answers = await self._batcher.submit_queries(list(queries.values()))
-            return _build_response(dict(zip(queries, answers, strict=True)))
+            return build_json_response(dict(zip(queries, answers, strict=True)))
         if "extend" in parameters:
             request_ids = parse_extension(parameters["extend"], self._reconciler.property_ids)
-            return _build_response(await self._run_in_thread(self._reconciler.extend_entities, *request_ids))
+            extension = await call_in_executor(self._executor, self._reconciler.extend_entities, *request_ids)
+            return build_json_response(extension)
         if request.method == "POST":
             raise RequestError("Send a form-encoded body with the field 'queries' or 'extend'.")
-        return _build_response(self._build_manifest(_get_public_url(request)))
+        return build_json_response(self._build_manifest(_get_public_url(request)))
 
     async def suggest_entities(self, request: Request) -> Response:
         prefix, cursor = _parse_suggest_parameters(request.query_params)
-        return _build_response({"result": await self._run_in_thread(self._reconciler.suggest_entities, prefix, cursor)})
+        entities = await call_in_executor(self._executor, self._reconciler.suggest_entities, prefix, cursor)
+        return build_json_response({"result": entities})
 
     async def suggest_properties(self, request: Request) -> Response:
         prefix, cursor = _parse_suggest_parameters(request.query_params)
         matching = [name for name in self._reconciler.query_property_ids if prefix.casefold() in name.casefold()]
-        return _build_response({"result": describe_properties(matching[cursor:])})
+        return build_json_response({"result": describe_properties(matching[cursor:])})
 
     async def propose_properties(self, request: Request) -> Response:
         properties = describe_properties(self._reconciler.property_ids)
-        return _build_response({"type": ENTITY_TYPE["id"], "properties": properties})
+        return build_json_response({"type": ENTITY_TYPE["id"], "properties": properties})
 
     async def show_preview(self, request: Request) -> Response:
         entity_id = parse_text(request.query_params.get("id"), "id")
-        page = await self._run_in_thread(self._reconciler.render_preview, entity_id)
+        page = await call_in_executor(self._executor, self._reconciler.render_preview, entity_id)
         if page is None:
-            raise RequestError(f"There is no entity {entity_id!r}.", _NOT_FOUND)
-        return HTMLResponse(page, headers=_HEADERS | {"Content-Security-Policy": _PREVIEW_POLICY})
+            raise RequestError(f"There is no entity {entity_id!r}.", HTTPStatus.NOT_FOUND)
+        return HTMLResponse(page, headers=HEADERS | {"Content-Security-Policy": _PREVIEW_POLICY})
 
     def _build_manifest(self, base_url: str) -> Json:
         preview_url = f"{base_url}/preview?id={{{{id}}}}"
@@ -139,9 +139,6 @@ class _Endpoints:
             },
         }
 
-    async def _run_in_thread(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return await asyncio.wrap_future(self._executor.submit(function, *arguments))
-
 
 def build_app(reconciler: Reconciler, title: str, token: str | None = None) -> ASGIApp:
     endpoints = _Endpoints(reconciler, title)
@@ -152,52 +149,17 @@ def build_app(reconciler: Reconciler, title: str, token: str | None = None) -> A
         Route("/properties", endpoints.propose_properties),
         Route("/preview", endpoints.show_preview),
     ]
-    app = Starlette(
-        routes=routes, exception_handlers=dict.fromkeys((RequestError, HTTPException, Exception), _handle_error)
-    )
+    app = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
     cors = CORSMiddleware(
         app, allow_origin_regex=LOOPBACK_ORIGIN_PATTERN, allow_methods=["GET", "POST"], allow_headers=["*"]
     )
     return AccessControl(cors, token)
 
 
-def open_socket(host: str, port: int, token: str | None) -> socket.socket:
-    """Bind the service's address. Raises MatcherError if it is in use, or is not loopback and `token` is None."""
-    if token is not None and not re.fullmatch(_TOKEN_PATTERN, token, re.ASCII):
-        raise MatcherError(Parameter("token"), " must be at least 8 letters, digits or characters of '.~_-'.")
-    if token is None and not is_loopback(host):
-        raise MatcherError(f"Other machines can reach {host!r}, so it needs a ", Parameter("token"), ".")
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise MatcherError(f"Cannot listen on {host} port {port}: {error.strerror or error}.") from error
-
-
-def run_server(reconciler: Reconciler, listener: socket.socket, title: str, token: str | None) -> None:
-    """Serve until the process is interrupted. Requests are not logged, since they contain names and the token."""
-    config = uvicorn.Config(build_app(reconciler, title, token), log_level="warning", proxy_headers=False, ws="none")
-    uvicorn.Server(config).run([listener])
-
-
-def format_url(listener: socket.socket) -> str:
-    host, port, *_ = listener.getsockname()
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}/"
-
-
 async def _read_parameters(request: Request) -> Mapping[str, str]:
     if request.method != "POST":
         return request.query_params
-    too_large = RequestError(f"The body must be at most {MAX_BODY_BYTES:,} bytes.", TOO_LARGE)
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                raise too_large
-    except ClientDisconnect:
-        raise RequestError("The upload was cancelled.") from None
+    body = await read_body(request, MAX_BODY_BYTES)
     return {**request.query_params, **dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))}
 
 
@@ -219,16 +181,3 @@ def _parse_suggest_parameters(parameters: Mapping[str, str]) -> tuple[str, int]:
     if not re.fullmatch("[0-9]{1,4}", cursor):
         raise RequestError("'cursor' must be an integer from 0 to 9999.")
     return parse_text(parameters.get("prefix", ""), "prefix"), int(cursor)
-
-
-def _build_response(content: Json) -> Response:
-    # ASCII escapes also cover an unpaired surrogate in a client's query key.
-    return Response(json.dumps(content), media_type="application/json", headers=_HEADERS)
-
-
-def _handle_error(_request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestError):
-        return build_error_response(str(error), error.status)
-    if isinstance(error, HTTPException):
-        return build_error_response(error.detail, error.status_code)
-    return build_error_response("The service failed to answer; its standard error has the cause.", _INTERNAL_ERROR)

@@ -2,23 +2,22 @@
 
 import json
 from collections.abc import Container
+from http import HTTPStatus
 from typing import Any, NamedTuple
+
+from starlette.exceptions import HTTPException
 
 MAX_BATCH_SIZE = 1000  # queries, or ids to extend
 MAX_BODY_BYTES = 16_000_000  # a full batch of the longest names, at 9 bytes for a percent-encoded character
 MAX_QUERY_LENGTH = 1000  # characters of a name or a property value
 MAX_EXTENDED_PROPERTIES = 100
 DEFAULT_LIMIT = 3
-BAD_REQUEST = 400
-TOO_LARGE = 413
+_TOO_LARGE = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
 
 
-class RequestError(Exception):
-    """A request that is answered with a JSON error."""
-
-    def __init__(self, message: str, status: int = BAD_REQUEST) -> None:
-        super().__init__(message)
-        self.status = status
+class RequestError(HTTPException):
+    def __init__(self, message: str, status: int = HTTPStatus.BAD_REQUEST) -> None:
+        super().__init__(status, message)
 
 
 class Query(NamedTuple):
@@ -37,9 +36,9 @@ def parse_query_batch(text: str, property_ids: Container[str]) -> dict[str, Quer
             queries[key] = _parse_query(query, property_ids)
         except RequestError as error:
             # A client marks every cell of a failed batch as an error, so a long cell must fail only itself.
-            if error.status != TOO_LARGE:
+            if error.status_code != _TOO_LARGE:
                 raise
-            queries[key] = Query("", DEFAULT_LIMIT, {}, str(error))
+            queries[key] = Query("", DEFAULT_LIMIT, {}, error.detail)
     return queries
 
 
@@ -107,4 +106,4 @@ def _parse_property_id(value: Any, property_ids: Container[str]) -> str:
 
 def _validate_size(noun: str, size: int, maximum: int) -> None:
     if size > maximum:
-        raise RequestError(f"At most {maximum:,} {noun} are allowed; got {size:,}.", TOO_LARGE)
+        raise RequestError(f"At most {maximum:,} {noun} are allowed; got {size:,}.", _TOO_LARGE)

@@ -29,7 +29,7 @@ from matcher.io.readers.header_detection import (
 )
 from matcher.io.readers.ods_layout import scan_ods_layouts
 from matcher.io.readers.office_package import normalize_package
-from matcher.io.readers.sheet_layout import SheetLayout, find_format_currency, format_padded_integer
+from matcher.io.readers.sheet_layout import MergedRange, SheetLayout, find_format_currency, format_padded_integer
 from matcher.io.readers.source import (
     OLE_SIGNATURE,
     Dialect,
@@ -40,20 +40,16 @@ from matcher.io.readers.source import (
 )
 from matcher.io.readers.xlsb_layout import scan_xlsb_layouts
 from matcher.io.readers.xlsx_layout import scan_xlsx_layouts
-from matcher.io.tables.column_lookup import is_identifier_column, normalize_column_name
-from matcher.io.tables.conversion import format_value
+from matcher.io.tables.column_lookup import format_column_names, is_identifier_column, normalize_column_name
+from matcher.io.tables.conversion import MAX_EXACT_INTEGER, format_value
 from matcher.io.tables.formatting import format_count
 from matcher.io.tables.locales import find_currencies
 from matcher.io.tables.numbers import InvalidNumberError, NumberColumn
 from matcher.runtime.arrays import BoolArray, IntArray, to_string_array
 
-_MAX_EXACT_INTEGER = 2**53  # in a float64
 _SHEET_SELECTION_ROW_COUNT = 20
-_MAX_LISTED_COLUMNS = 3
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 _PARSING_ERRORS = (*_ARCHIVE_ERRORS, CalamineError, ParseError, struct.error, LookupError, ValueError)
-
-MergedRange = tuple[tuple[int, int], tuple[int, int]]
 
 
 def read_workbook(
@@ -270,7 +266,7 @@ def _find_format_currencies(layout: SheetLayout, column_names: dict[int, str], l
 
 
 def _validate_formulas(layout: SheetLayout, first_line: int) -> None:
-    if cells := [cell for cell in layout.uncached_formulas if cell.row + 1 >= first_line]:
+    if cells := [(row, column) for row, column in layout.uncached_formulas if row + 1 >= first_line]:
         row, column = min(cells)
         raise MatcherError(
             f"it has {format_count(len(cells), 'formula')} with no stored result, from row {row + 1}, column "
@@ -288,9 +284,7 @@ def _mark_ranges(ranges: Iterable[range], size: int) -> BoolArray:
 def _describe_hidden(lines: Sequence[int], column_names: Sequence[str], hidden: str | None) -> str:
     parts = [f"{format_count(len(lines), 'hidden row')} (from row {lines[0]})"] if lines else []
     if column_names:
-        listed = ", ".join(map(repr, column_names[:_MAX_LISTED_COLUMNS]))
-        suffix = ", ..." if len(column_names) > _MAX_LISTED_COLUMNS else ""
-        parts.append(f"{format_count(len(column_names), 'hidden column')} ({listed}{suffix})")
+        parts.append(f"{format_count(len(column_names), 'hidden column')} ({format_column_names(column_names)})")
     description = " and ".join(parts)
     if hidden == "skip":
         return f"skipped {description}."
@@ -319,7 +313,7 @@ def _sample_rows(rows: Iterable[list[Any]]) -> list[SampleRow]:
 
 def _convert_cell(value: Any) -> Any:
     """Convert an error such as #N/A to its text, and 12.0 to 12, because a workbook stores every number as a float."""
-    if isinstance(value, float) and value.is_integer() and abs(value) <= _MAX_EXACT_INTEGER:
+    if isinstance(value, float) and value.is_integer() and abs(value) <= MAX_EXACT_INTEGER:
         return int(value)
     return value.value if isinstance(value, CellError) else value
 

@@ -5,7 +5,7 @@ import zipfile
 from itertools import product
 from xml.etree import ElementTree
 
-from matcher.io.readers.sheet_layout import CellIndex, SheetLayout
+from matcher.io.readers.sheet_layout import MergedRange, SheetLayout
 from matcher.io.readers.source import SizeLimits
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -35,7 +35,7 @@ def scan_ods_layouts(archive: zipfile.ZipFile, limits: SizeLimits) -> dict[str, 
 class _SheetScanner:
     def __init__(self, limits: SizeLimits) -> None:
         self._limits = limits
-        self._merged_ranges: list[tuple[tuple[int, int], tuple[int, int]]] = []
+        self._merged_ranges: list[MergedRange] = []
         self.layout = SheetLayout(merged_ranges=self._merged_ranges)
         self._row_count = self._column_count = self._width = self._string_bytes = 0
 
@@ -56,7 +56,7 @@ class _SheetScanner:
             if f"{_OFFICE}value-type" in cell.attrib or len(cell):
                 self._add_values(cell, rows, columns)
             elif f"{_TABLE}formula" in cell.attrib:
-                self.layout.uncached_formulas.append(CellIndex(rows.start, columns.start))
+                self.layout.uncached_formulas.append((rows.start, columns.start))
 
     def _add_values(self, cell: ElementTree.Element, rows: range, columns: range) -> None:
         # A comment's paragraphs are nested more deeply.

@@ -25,6 +25,11 @@ class Relationship(NamedTuple):
     member_name: str
 
 
+def read_member(archive: zipfile.ZipFile, member_name: str) -> bytes:
+    """Return an optional part, which is empty if it is absent."""
+    return archive.read(member_name) if member_name in archive.namelist() else b""
+
+
 def read_relationships(archive: zipfile.ZipFile, member_name: str) -> dict[str, Relationship]:
     """Return by id the relationships from a part, or from the package if `member_name` is "", to parts that exist."""
     member_names = {_normalize_name(name): name for name in archive.namelist()}

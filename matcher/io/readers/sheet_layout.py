@@ -3,7 +3,6 @@
 import functools
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from matcher.io.tables.locales import is_currency_label
 
@@ -14,12 +13,8 @@ _LOCALE_CURRENCY_PATTERN = re.compile(r"\[\$([^-\]]+)")  # [$€-407]
 # The ids of the built-in currency formats. In a locale without dollars, a workbook redefines them.
 BUILT_IN_FORMATS = dict.fromkeys((5, 6, 7, 8, 42, 44), "$0")
 
-
-class CellIndex(NamedTuple):
-    """A cell's 0-based position."""
-
-    row: int
-    column: int
+CellIndex = tuple[int, int]  # a row and a column
+MergedRange = tuple[CellIndex, CellIndex]  # the first and the last cell
 
 
 @dataclass
@@ -29,14 +24,14 @@ class SheetLayout:
     Attributes:
         number_formats: The format of each cell that displays a code or a currency.
         uncached_formulas: Formulas that were saved without a result.
-        merged_ranges: Each range's first and last cell, or None if calamine reports them.
+        merged_ranges: None if calamine reports them.
     """
 
     hidden_rows: list[range] = field(default_factory=list)
     hidden_columns: list[range] = field(default_factory=list)
-    number_formats: dict[tuple[int, int], str] = field(default_factory=dict)
+    number_formats: dict[CellIndex, str] = field(default_factory=dict)
     uncached_formulas: list[CellIndex] = field(default_factory=list)
-    merged_ranges: list[tuple[tuple[int, int], tuple[int, int]]] | None = None
+    merged_ranges: list[MergedRange] | None = None
 
 
 @functools.lru_cache(maxsize=1024)

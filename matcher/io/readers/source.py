@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from matcher.errors import MatcherError
-from matcher.io.tables.column_lookup import ColumnRole, classify_column_name, is_code
+from matcher.io.tables.column_lookup import ColumnRole, classify_column_name, format_column_names, is_code
 from matcher.io.tables.conversion import format_value
 from matcher.io.tables.result_columns import make_unique_names
 from matcher.runtime.arrays import Int64Array
@@ -57,10 +57,6 @@ def validate_column_count(column_count: int) -> None:
         raise MatcherError(f"it has more than {MAX_COLUMNS:,} columns, which is the limit.")
 
 
-_MAX_LISTED_COLUMNS = 5
-_MAX_LISTED_NAME_LENGTH = 60
-
-
 def deduplicate_column_names(header: Sequence[str]) -> list[str]:
     """Return unique names: a blank third value becomes `column_3`, and a second `City` becomes `City_2`."""
     seen_values = set()
@@ -81,11 +77,8 @@ def build_column_names(header: Sequence[str], *, has_header: bool) -> tuple[list
         return ["name"] if len(header) == 1 else deduplicate_column_names(header), []
     names = deduplicate_column_names(header)
     generated = [name for name, value in zip(names, header, strict=True) if name != value]
-    if not generated:
-        return names, []
-    listed = ", ".join(repr(name[:_MAX_LISTED_NAME_LENGTH]) for name in generated[:_MAX_LISTED_COLUMNS])
-    suffix = " and so on" if len(generated) > _MAX_LISTED_COLUMNS else ""
-    return names, [f"columns with an empty or repeated name are now {listed}{suffix}."]
+    note = f"columns with an empty or repeated name are now {format_column_names(generated)}."
+    return names, [note] if generated else []
 
 
 def pad_short_header(header: Sequence[str], columns: Sequence[Sequence[str]]) -> list[str] | None:

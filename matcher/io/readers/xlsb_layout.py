@@ -4,7 +4,7 @@ import struct
 import zipfile
 from collections.abc import Iterator
 
-from matcher.io.readers.office_package import read_relationships
+from matcher.io.readers.office_package import read_member, read_relationships
 from matcher.io.readers.sheet_layout import BUILT_IN_FORMATS, SheetLayout, is_code_or_currency
 from matcher.io.readers.source import SizeLimits
 
@@ -82,7 +82,7 @@ def _read_style_formats(archive: zipfile.ZipFile) -> list[str]:
 
 def _iter_records(archive: zipfile.ZipFile, member_name: str) -> Iterator[tuple[int, bytes]]:
     """Yield each record's type and payload. A missing member has no records."""
-    data = archive.read(member_name) if member_name in archive.namelist() else b""
+    data = read_member(archive, member_name)
     offset = 0
     while offset < len(data):
         record_type, offset = _read_varint(data, offset)

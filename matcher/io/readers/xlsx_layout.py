@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.io.readers.office_package import read_relationships
-from matcher.io.readers.sheet_layout import BUILT_IN_FORMATS, CellIndex, SheetLayout, is_code_or_currency
+from matcher.io.readers.office_package import read_member, read_relationships
+from matcher.io.readers.sheet_layout import BUILT_IN_FORMATS, SheetLayout, is_code_or_currency
 from matcher.io.readers.source import DECOMPRESSION_BLOCK_BYTES, SizeLimits
 
 _ADDRESS = rb""" r=["']([A-Z]{1,3})(\d{1,10})["']"""
@@ -39,10 +39,10 @@ def scan_xlsx_layouts(archive: zipfile.ZipFile, limits: SizeLimits) -> dict[str,
     """
     workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     recalculates_on_load = any(node.get("fullCalcOnLoad") in ("1", "true") for node in workbook.iterfind("{*}calcPr"))
-    shared_xml = _read_member(archive, "xl/sharedStrings.xml")
+    shared_xml = read_member(archive, "xl/sharedStrings.xml")
     string_offsets = [match.start() for match in _SHARED_STRING_PATTERN.finditer(shared_xml)]
     string_sizes = np.diff([*string_offsets, len(shared_xml), len(shared_xml)])
-    formats = _read_style_formats(_read_member(archive, "xl/styles.xml"))
+    formats = _read_style_formats(read_member(archive, "xl/styles.xml"))
     styles = b"|".join(formats)
     styled_cell_pattern = re.compile(rb"""<(?:\w+:)?c(?=[^<>]*? s=["'](%b)["'])[^<>]*?%b""" % (styles, _ADDRESS))
     relationships = read_relationships(archive, "xl/workbook.xml")
@@ -69,7 +69,7 @@ def scan_xlsx_layouts(archive: zipfile.ZipFile, limits: SizeLimits) -> dict[str,
                 layout.number_formats[int(row) - 1, _parse_column_letters(letters)] = formats[style]
             formulas = _FORMULA_CELL_PATTERN.findall(block) if _FORMULA_START_PATTERN.search(block) else ()
             for letters, row, attributes, result in formulas:
-                cell = CellIndex(int(row) - 1, _parse_column_letters(letters))
+                cell = int(row) - 1, _parse_column_letters(letters)
                 if result == b"0":
                     zero_results.append(cell)
                 elif result or b"str" in attributes:
@@ -79,10 +79,6 @@ def scan_xlsx_layouts(archive: zipfile.ZipFile, limits: SizeLimits) -> dict[str,
         if recalculates_on_load and not has_other_results:  # XlsxWriter stores 0 in place of every result.
             layout.uncached_formulas += zero_results
     return layouts
-
-
-def _read_member(archive: zipfile.ZipFile, member_name: str) -> bytes:
-    return archive.read(member_name) if member_name in archive.namelist() else b""
 
 
 def _read_style_formats(styles_xml: bytes) -> dict[bytes, str]:

@@ -137,7 +137,7 @@ def find_column(frame: pd.DataFrame, requested: Hashable, parameter: str = "name
     if matches:
         raise MatcherError(
             Parameter(parameter),
-            f" {requested!r} matches {len(matches)} columns ({_format_column_names(matches)}): rename all but one.",
+            f" {requested!r} matches {len(matches)} columns ({format_column_names(matches)}): rename all but one.",
         )
     hint = _suggest_column(normalize_column_name(requested), column_names)
     location = table_name and f" in the {table_name}"
@@ -163,7 +163,7 @@ def find_name_column(frame: pd.DataFrame, requested: Hashable | None = None, par
     indices = [0] if len(column_names) == 1 else _find_name_candidates(frame)
     if len(indices) == 1:
         return find_column(frame, column_names[indices[0]], parameter)
-    candidates = _format_column_names([column_names[index] for index in indices] or column_names)
+    candidates = format_column_names([column_names[index] for index in indices] or column_names)
     raise MatcherError("Specify the column of company names with ", Parameter(parameter), f": {candidates}.")
 
 
@@ -173,7 +173,7 @@ def _suggest_column(normalized: str, column_names: Sequence[Hashable]) -> str:
     similar = similar or [name for name in originals if normalized and normalized in name]
     if len(similar) == 1:
         return f"did you mean {originals[similar[0]]!r}?"
-    return f"the columns are {_format_column_names(column_names) or 'none'}."
+    return f"the columns are {format_column_names(column_names) or 'none'}."
 
 
 def _find_name_candidates(frame: pd.DataFrame) -> list[int]:
@@ -214,7 +214,7 @@ def _is_mostly_text(column: "pd.Series[Any]") -> bool:
     return 2 * sum(map(is_code, values)) < len(values)
 
 
-def _format_column_names(column_names: Sequence[Hashable]) -> str:
+def format_column_names(column_names: Sequence[Hashable]) -> str:
     omitted_count = len(column_names) - _MAX_LISTED_COLUMNS
     listed = ", ".join(repr(name)[:_MAX_LISTED_NAME_LENGTH] for name in column_names[:_MAX_LISTED_COLUMNS])
     return f"{listed} and {omitted_count} more" if omitted_count > 0 else listed

@@ -17,6 +17,7 @@ from matcher.runtime.arrays import combine_chunks, take_or_null
 TableLike: TypeAlias = pd.DataFrame | Iterable[Any]
 
 NON_TEXT_DTYPE_KINDS = "biufcmM"  # booleans, numbers, timedeltas and datetimes
+MAX_EXACT_INTEGER = 2**53  # in a float64
 VALUE_SEPARATOR = " | "  # between the values of a list in one cell; names contain semicolons and commas more often
 _SURROGATE_PATTERN = re.compile("[\ud800-\udfff]")
 

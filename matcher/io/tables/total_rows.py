@@ -234,9 +234,8 @@ class _SumChecker:
         """Return whether `row` is "Acme Total" below a row of Acme, or is the last of Acme and has "Subtotal"."""
         sign, column_name, subject = self._candidates[row]
         if sign is _Sign.SUBTOTAL:
-            return bool(re.match(_SUBTOTAL_PATTERN, self._texts[column_name][row].as_py())) and self.is_last_of_name(
-                row
-            )
+            label = self._texts[column_name][row].as_py()
+            return bool(re.match(_SUBTOTAL_PATTERN, label)) and self.is_last_of_name(row)
         is_below_subject = row > 0 and _to_key(subject) == _to_key(self._names[row - 1].as_py()) != ""
         return is_below_subject and not self._is_company(row, column_name)
 

@@ -52,7 +52,8 @@ class SetupForm {
     if (this.error) getElement("setup-error").scrollIntoView({ block: "nearest" });
   }
 
-  readFiles = () => this.waitFor("Reading…", async () => this.load(await fetchJson("POST", "setup", this.choices)));
+  fetchSetup = async () => this.load(await fetchJson("POST", "setup", this.choices));
+  readFiles = () => this.waitFor("Reading…", this.fetchSetup);
 
   uploadFiles(files) {
     this.input.value = "";
@@ -61,7 +62,7 @@ class SetupForm {
       for (const file of files) {
         if (file.size > this.setup.maxUploadBytes) throw new Error(`${file.name} is larger than the limit of ${this.formatUploadLimit()}.`);
         await sendRequest("PUT", `files?name=${encodeURIComponent(file.name)}`, file);
-        this.load(await fetchJson("POST", "setup", this.choices));
+        await this.fetchSetup();
       }
     });
   }
@@ -69,7 +70,7 @@ class SetupForm {
   removeFile(name) {
     this.waitFor("Reading…", async () => {
       await sendRequest("DELETE", `files?name=${encodeURIComponent(name)}`);
-      this.load(await fetchJson("POST", "setup", this.choices));
+      await this.fetchSetup();
     });
   }
 
