@@ -51,13 +51,15 @@ def unescape_formulas(strings: pa.Array) -> pa.Array:
 
     Apply it to both sides of a comparison, because the original value may also start with an apostrophe.
     """
-    is_escaped = pc.starts_with(strings, "'").fill_null(False)
-    if not is_escaped.true_count:
-        return strings
-    unescaped = pc.replace_substring_regex(
-        strings.filter(is_escaped), f"^'+({_FORMULA_PREFIX_PATTERN})", r"\1", max_replacements=1
-    )
-    return pc.replace_with_mask(strings, is_escaped, unescaped)
+    return _replace_selected(strings, pc.starts_with(strings, "'"), f"^'+({_FORMULA_PREFIX_PATTERN})")
+
+
+def _replace_selected(strings: pa.Array, is_selected: pa.Array, pattern: str) -> pa.Array:
+    """Replace `pattern` by its first group. Few values are selected, and usually none changes, so nothing is copied."""
+    is_selected = is_selected.fill_null(False)
+    selected = strings.filter(is_selected)
+    replaced = pc.replace_substring_regex(selected, pattern, r"\1", max_replacements=1)
+    return strings if replaced.equals(selected) else pc.replace_with_mask(strings, is_selected, replaced)
 
 
 def _get_first_bytes(strings: pa.LargeStringArray) -> UInt8Array:
@@ -74,7 +76,8 @@ _DATE_PATTERN = re.compile(r"(\d{1,4}|[^\W\d]{3,4})([-/. ]+(\d{1,4}|[^\W\d]{3,4}
 
 def strip_leading_zeros(strings: pa.Array) -> pa.Array:
     """Remove a leading plus sign and zeros, and a trailing ".0", from integers. Other strings are unchanged."""
-    return pc.replace_substring_regex(strings, r"^\+?0*(\d+)(\.0)?$", r"\1")
+    has_prefix = pc.or_(pc.starts_with(strings, "0"), pc.starts_with(strings, "+"))
+    return _replace_selected(strings, pc.or_(has_prefix, pc.ends_with(strings, ".0")), r"^\+?0*(\d+)(\.0)?$")
 
 
 def is_number_or_date(value: str) -> bool:
