@@ -5,6 +5,7 @@
 that ids keep their digits. In a column with fractions, numbers are exact decimals.
 """
 
+import itertools
 import json
 import re
 import sys
@@ -30,7 +31,8 @@ _KEY_COLUMN = "key"
 _NAME_ROLES = (ColumnRole.COMPANY_NAME, ColumnRole.NAME, ColumnRole.COMPANY)
 _WRAPPER_KEYS = frozenset(["data", "results", "items", "records", "rows", "value"])  # as web APIs name their rows
 
-Row = dict[str, str | Decimal]
+Row = dict[str, str | Decimal | None]
+_CELL_TYPES = frozenset([str, Decimal, type(None)])
 
 
 def read_json(text: str, limits: SizeLimits) -> Source:
@@ -42,11 +44,11 @@ def read_json(text: str, limits: SizeLimits) -> Source:
     try:
         documents = _parse_documents(text)
         first_line, first_document = next(documents)
-        # Flattening each line at once keeps only one parsed object in memory.
+        # Flattening each line at once keeps only one parsed object, and one copy of each name, in memory.
         lines, rows = [first_line], []
         for line, document in documents:
             lines.append(line)
-            rows.append(_flatten_item(document))
+            rows.append({sys.intern(name): value for name, value in _flatten_item(document).items()})
         keys, notes = None, []
         if rows:
             rows.insert(0, _flatten_item(first_document))
@@ -60,12 +62,12 @@ def read_json(text: str, limits: SizeLimits) -> Source:
         raise MatcherError(f"it is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}.") from None
     except RecursionError:
         raise MatcherError("its JSON is nested too deeply.") from None
-    header = list(dict.fromkeys(name for row in rows for name in row))
+    header = list(dict.fromkeys(itertools.chain.from_iterable(rows)))
     if not header:
         raise MatcherError("it is empty.")
     validate_column_count(len(header))
     limits.validate_cell_count(len(header) * len(rows))
-    columns = [[row.get(name, "") for row in rows] for name in header]
+    columns = [["" if (value := row.get(name)) is None else value for row in rows] for name in header]
     # A null or an empty list, where other rows have an object, is no column of its own.
     parents = {name[:index] for name in header for index, character in enumerate(name) if character == "."}
     indices = [index for index, name in enumerate(header) if name not in parents or set(columns[index]) != {""}]
@@ -125,9 +127,11 @@ def _has_name(item: dict[str, Any]) -> bool:
 
 
 def _flatten_item(item: Any) -> Row:
+    if isinstance(item, dict) and _CELL_TYPES.issuperset(map(type, item.values())):
+        return item
     values: dict[str, list[str | Decimal]] = {}
     _add_values(values, "" if isinstance(item, dict) else "name.", item)
-    return {sys.intern(name): items[0] if len(items) == 1 else format_value(items) for name, items in values.items()}
+    return {name: items[0] if len(items) == 1 else format_value(items) for name, items in values.items()}
 
 
 def _add_values(row: dict[str, list[str | Decimal]], prefix: str, value: Any) -> None:
