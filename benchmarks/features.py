@@ -176,7 +176,7 @@ def print_tables(names: pd.Series, run_count: int, pattern: str) -> None:
         if re.search(pattern, feature):
             runs = sorted(measure_process(*COMMAND, *line.split()) for _ in range(run_count))
             print(f"| {feature} | {runs[run_count // 2]} | {measure_function(function, run_count):.2f} s |", flush=True)
-    if re.search(pattern, "app"):
+    if re.search(pattern, "The app"):
         print(f"\n| The app, {len(names):,} rows | Load | First result | One decision |\n|---|---:|---:|---:|")
         for job, table_names in (("dedupe", ["plain"]), ("link", ["queries", "register"])):
             medians = np.median([measure_app(tables, *table_names) for _ in range(run_count)], axis=0)
@@ -202,7 +202,7 @@ def main() -> None:
     parser.add_argument("names")
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 0])
     parser.add_argument("--runs", type=int, default=1, help="report the median of this many runs")
-    parser.add_argument("--only", default="", help="time only the features that match this regex; app is one")
+    parser.add_argument("--only", default="", help='time only the features that match this regex, or "The app"')
     parser.add_argument("--skip-first-run", action="store_true", help="do not time a run that compiles the kernels")
     args = parser.parse_args()
     names = pd.read_csv(args.names, dtype=str, keep_default_na=False)["name"]
