@@ -61,7 +61,7 @@ def load_column_datasets(directory: Path) -> list[DedupeDataset]:
     return [DedupeDataset(f"columns/{path.parent.name}", read_string_table(path)) for path in paths]
 
 
-def build_labeled_records(rows: pd.DataFrame, model: PairModel) -> LabeledRecords:
+def build_labeled_records(rows: pd.DataFrame, model: PairModel | None = None) -> LabeledRecords:
     workers = Workers()
     options = MatchOptions(compare=list(rows.columns.drop(["id", "name", "entity"])), model=model)
     table = encode_table(rows, "name", resolve_columns(rows, options.comparison, is_linking=False), options, workers)
