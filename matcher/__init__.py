@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from matcher.api.matches import Matches, dedupe, pairs
     from matcher.api.normalization import normalize
     from matcher.api.reference import Reference, link
-    from matcher.api.similarity import cosine_pairs
     from matcher.api.training.train import train
+    from matcher.blocking.cosine_pairs import cosine_pairs
 
 __version__ = "0.2.0"
 __all__ = [
@@ -39,7 +39,7 @@ _EXPORT_MODULES = {
     "normalize": "api.normalization",
     "explain": "api.explanation",
     "evaluate": "api.evaluation",
-    "cosine_pairs": "api.similarity",
+    "cosine_pairs": "blocking.cosine_pairs",
     "train": "api.training.train",
 }
 

@@ -210,3 +210,10 @@ def test_background_compilation_has_the_signatures_of_a_run_and_skips_the_parser
     monkeypatch.delattr("matcher.names.normalization.variants._write_variants")
     compile_later_stages()
     assert _fill_features.signatures == signatures
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_compiling_shows_a_progress_bar_only_on_a_terminal(cache_directory, capsys, monkeypatch, is_terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    assert define_kernel("def compute(): return helper()", helper=create_helper(7))() == 7
+    assert ("compile " in capsys.readouterr().err) == is_terminal

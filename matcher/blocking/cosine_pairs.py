@@ -14,7 +14,7 @@ from matcher.blocking.similarity_join import (
     concatenate_pairs,
     probe_index,
 )
-from matcher.errors import MatcherError, Parameter, validate_all, validate_positive_int
+from matcher.errors import MatcherError, Parameter, check_keywords, validate_all, validate_positive_int
 from matcher.names.vocabulary.weighting import SparseRows, compute_tf, scale_to_unit_norm
 from matcher.runtime.arrays import compute_ranks
 from matcher.runtime.parallel import Workers, count_usable_cores
@@ -52,6 +52,7 @@ def _build_unit_rows(matrix: Any) -> tuple[SparseRows, int]:
     return SparseRows(offsets, renumbered.indices.astype(np.int32), weights), term_count
 
 
+@check_keywords
 def cosine_pairs(
     matrix: Any, threshold: float, *, threads: int | None = None, most_pairs: int = DEFAULT_MAX_PAIRS
 ) -> "sparse.csr_matrix":

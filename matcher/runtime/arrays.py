@@ -173,8 +173,9 @@ def find_connected_components(node_count: int, left: IntArray, right: IntArray) 
 def merge_labelings(*labelings: IntArray) -> Int32Array:
     """Return the finest partition that splits no group of any of the min-node `labelings`."""
     node_count = len(labelings[0])
-    nodes = np.tile(np.arange(node_count), len(labelings))
-    return find_connected_components(node_count, nodes, np.concatenate(labelings))
+    nodes, labels = np.tile(np.arange(node_count), len(labelings)), np.concatenate(labelings)
+    is_edge = nodes != labels
+    return find_connected_components(node_count, nodes[is_edge], labels[is_edge])
 
 
 def find_group_argmin(groups: IntArray, *sort_keys: IntArray | FloatArray | BoolArray) -> IntArray:

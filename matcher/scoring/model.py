@@ -64,13 +64,7 @@ class TreeEnsemble(NamedTuple):
         Each split on a row's path attributes the change in node value to the split's feature.
         """
         contributions = np.zeros(features.shape)
-        rows = np.arange(len(features))[:, np.newaxis]
-        indices = np.tile(self.roots, (len(features), 1))
-        for _ in range(self.depths.max(initial=0)):
-            nodes = self.nodes[indices]
-            indices = nodes["left_child"] + (features[rows, nodes["feature"]] > nodes["threshold"])
-            changes = self.nodes["value"][indices].astype(np.float64) - nodes["value"]
-            np.add.at(contributions, (rows, nodes["feature"]), changes)
+        _add_contributions(self, features, contributions)
         return float(self.nodes["value"][self.roots].sum(dtype=np.float64)), contributions
 
 
@@ -111,6 +105,17 @@ def _sum_leaf_values(
                         indices[offset] = max(indices[offset], np.int32(child * is_at_node))
             for offset in range(row_count):
                 sums[start + offset] += nodes[indices[offset]].value
+
+
+@kernel
+def _add_contributions(trees: TreeEnsemble, features: Float32Array, contributions: Float64Array) -> None:
+    for row in range(len(features)):
+        for tree in range(len(trees.roots)):
+            node = trees.nodes[trees.roots[tree]]
+            for _ in range(trees.depths[tree]):
+                child = trees.nodes[node.left_child + (features[row, node.feature] > node.threshold)]
+                contributions[row, node.feature] += np.float64(child.value) - node.value
+                node = child
 
 
 class LinearCorrection(NamedTuple):

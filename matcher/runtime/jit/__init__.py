@@ -42,6 +42,7 @@ _COMPILE_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cf
 
 _logger = logging.getLogger("matcher")
 _kernels: list[Any] = []
+_helpers: list[Any] = []
 _first_compile_hooks: list[Callable[[], object]] = []
 
 
@@ -55,8 +56,10 @@ def kernel(function: Function) -> Function:
 def kernel_helper(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of each caller."""
     if USES_CUSTOM_PIPELINE:
-        return cast(Function, create_helper(function, _COMPILE_OPTIONS))
-    return cast(Function, numba.njit(function, **_COMPILE_OPTIONS))
+        _helpers.append(create_helper(function, _COMPILE_OPTIONS))
+    else:
+        _helpers.append(numba.njit(function, **_COMPILE_OPTIONS))
+    return cast(Function, _helpers[-1])
 
 
 def set_first_compile_hook(hook: Callable[[], object]) -> None:
@@ -99,8 +102,16 @@ def _report_first_compile() -> None:
         hook()
 
 
+def _estimate_progress() -> float:
+    """The largest kernel advances only by its helpers, and the helpers of a cached kernel are never compiled."""
+    kernel_fraction, helper_fraction = (
+        sum(bool(function.signatures) for function in group) / len(group) for group in (_kernels, _helpers or _kernels)
+    )
+    return 1 - (1 - kernel_fraction) * (1 - helper_fraction)
+
+
 class _CompileListener(event.Listener):
-    """Reports cache misses. On a terminal, a bar shows how many of the imported kernels are ready."""
+    """Reports cache misses. On a terminal, a bar shows how many of the imported functions are ready."""
 
     _progress_bar: Any = None
 
@@ -111,13 +122,16 @@ class _CompileListener(event.Listener):
         if sys.stderr is not None and sys.stderr.isatty() and _logger.isEnabledFor(logging.WARNING):
             from tqdm import tqdm
 
-            ready_count = sum(bool(compiled.signatures) for compiled in _kernels)
             bar_format = "compile   {percentage:3.0f}% {bar}"
-            self._progress_bar = tqdm(initial=ready_count, total=len(_kernels), leave=False, bar_format=bar_format)
+            self._progress_bar = tqdm(initial=_estimate_progress(), total=1, leave=False, bar_format=bar_format)
 
     def on_end(self, compile_event: Any) -> None:
-        if self._progress_bar is not None and compile_event.data["dispatcher"] in _kernels:
+        if self._progress_bar is None:
+            return
+        self._progress_bar.update(_estimate_progress() - self._progress_bar.n)
+        if compile_event.data["dispatcher"] in _kernels:
             self._progress_bar.close()
+            self._progress_bar = None
 
 
 event.register("numba:compile", _CompileListener())
