@@ -30,6 +30,7 @@ from matcher.names.encoder import EncodedNames
 from matcher.names.normalization.normalizer import NormalizedNames
 from matcher.names.vocabulary.weighting import SparseRows
 from matcher.runtime.arrays import (
+    BoolArray,
     Float64Array,
     Int32Array,
     Int64Array,
@@ -96,9 +97,12 @@ def _count_long_runs(values: Int32Array, min_length: int) -> int:
 
 
 def find_candidates_within(
-    names: NormalizedNames, vectors: SparseRows, term_count: int, workers: Workers
+    names: NormalizedNames, vectors: SparseRows, term_count: int, workers: Workers, is_probe: BoolArray | None = None
 ) -> Candidates:
-    """Find the candidate pairs among `names`, whose variants have the unit-length TF-IDF `vectors`."""
+    """Find the candidate pairs among `names`, whose variants have the unit-length TF-IDF `vectors`.
+
+    With `is_probe`, only the marked names search the cosine join. Every candidate pair of two of them is still found.
+    """
     name_indices = names.variant_name_indices
 
     def to_name_pairs(left_variants: Int32Array, right_variants: Int32Array) -> Int64Array:
@@ -112,7 +116,8 @@ def find_candidates_within(
         lambda: build_inverted_index(vectors, term_count, DEDUPE_BLOCKING.min_similarity),
         *(partial(find_neighbor_pairs, direction) for direction in DIRECTIONS),
     )
-    joined = _join_vectors(vectors, index.row_ids, index, DEDUPE_BLOCKING, to_name_pairs, workers, is_self_join=True)
+    probe_order = index.row_ids if is_probe is None else index.row_ids[is_probe[name_indices[index.row_ids]]]
+    joined = _join_vectors(vectors, probe_order, index, DEDUPE_BLOCKING, to_name_pairs, workers, is_self_join=True)
     del index
     return _merge_candidates(joined, neighbor_pairs)
 
@@ -209,12 +214,12 @@ def compute_name_cosines(
     return cosines
 
 
-def find_dedupe_candidates(names: EncodedNames, workers: Workers) -> Candidates:
-    """Return the candidate pairs within `names`."""
+def find_dedupe_candidates(names: EncodedNames, workers: Workers, is_probe: BoolArray | None = None) -> Candidates:
+    """Return the candidate pairs within `names`. See `find_candidates_within` for `is_probe`."""
     workers = workers.limit_for_rows(len(names.names))
     vectors = _compute_vectors(names, workers)
     with workers.measure_stage("block"):
-        return find_candidates_within(names.names, vectors, len(names.lexicon.vocabulary.tokens), workers)
+        return find_candidates_within(names.names, vectors, len(names.lexicon.vocabulary.tokens), workers, is_probe)
 
 
 def index_reference_names(reference: EncodedNames, workers: Workers) -> NameIndex:

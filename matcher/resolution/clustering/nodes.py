@@ -84,18 +84,24 @@ def build_nodes(
     keys = record_keys
     record_of_node: IntArray = np.arange(graph.node_count, dtype=np.int32)
     is_named = record_of_row >= 0
-    if row_tags is not None:
+    if row_tags is not None and _has_split_record(record_of_row[is_named], row_tags[is_named]):
         records, tags = record_of_row[is_named], row_tags[is_named]
         tag_codes = factorize_keys(tags.view(np.uint64)).codes  # unsigned, so that tag 0 sorts first
         representative_indices, node_of_row[is_named] = factorize_keys(pack_pairs(records, tag_codes))
         record_of_node = records[representative_indices]
         keys = record_keys[record_of_node]
         keys = np.where(mark_run_starts(record_of_node), keys, combine_hashes(keys, tags[representative_indices]))
-        if len(record_of_node) != graph.node_count:
-            graph = _build_node_graph(graph, record_of_node)
+        graph = _build_node_graph(graph, record_of_node)
     blank_order = np.argsort(blank_keys)
     node_of_row[np.flatnonzero(~is_named)[blank_order]] = len(record_of_node) + np.arange(len(blank_order))
     return Nodes(node_of_row, np.append(keys, blank_keys[blank_order]), record_of_node, graph)
+
+
+def _has_split_record(records: IntArray, tags: Int64Array) -> bool:
+    """Return whether two rows of one record differ in `tags`. It is much cheaper than splitting."""
+    tag_of_record = np.empty(records.max(initial=0) + 1, np.int64)
+    tag_of_record[records] = tags
+    return bool((tag_of_record[records] != tags).any())
 
 
 def _build_node_graph(record_graph: PairGraph, record_of_node: IntArray) -> PairGraph:

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.io.tables.row_keys import KeyedTable, clean_values
+from matcher.io.tables.row_keys import KeyedTable
 from matcher.names.normalization.flags import IS_RETIRED
 from matcher.resolution.clustering.average_linkage import cluster_nodes
 from matcher.resolution.clustering.canonical_name import (
@@ -52,7 +52,6 @@ from matcher.runtime.arrays import (
     IntArray,
     sort_unique,
     take_or_default,
-    take_or_null,
     to_bool_mask,
 )
 from matcher.runtime.hashing import combine_hashes
@@ -260,25 +259,26 @@ class ClusterResult:
         keys = self._nodes.keys[self.label_of_row]
         if self._previous is None:
             return format_cluster_ids(keys)
-        new_ids = format_cluster_ids(combine_hashes(keys, self._previous.salt))
-        return pc.coalesce(take_or_null(self._previous.ids, self._inherited_clusters), new_ids)
+        previous_rows = take_or_default(self._previous.row_of_cluster, self._inherited_clusters, -1)
+        rows = np.flatnonzero(previous_rows < 0)
+        new_ids = format_cluster_ids(combine_hashes(keys[rows], self._previous.salt))
+        return _take_and_replace(self._previous.ids, previous_rows, rows, new_ids)
 
     @cached_property
     def canonical_names(self) -> pa.Array:
         """A previous canonical name is kept while a row of the cluster has it, and always if a reviewer edited it."""
-        rows = self._select_canonical_rows()
-        encoded = self._table.names
-        is_annotated = (self.sizes > 1) & (encoded.normalized.annotation_flags[rows] != 0)
-        new_names = remove_store_numbers(self._table.raw_names.take(rows), is_annotated, encoded.lexicon.rules)
-        previous = self._previous
-        if previous is None:
-            return new_names
-        inherited = self._inherited_clusters
-        keeps_name = self._mark_previous_names(previous, inherited)
-        keeps_name = keeps_name | take_or_default(previous.is_name_edited, inherited)
-        cluster_keeps_name = np.bincount(self.label_of_row, keeps_name)[self.label_of_row] > 0
-        kept_names = take_or_null(previous.canonical_names, np.where(cluster_keeps_name, inherited, -1))
-        return pc.coalesce(kept_names, new_names)
+        names = self._table.raw_names
+        indices = np.arange(len(names))
+        is_ranked = self.sizes > 1
+        if (previous := self._previous) is not None:
+            inherited = self._inherited_clusters
+            keeps_name = previous.mark_canonical_names(inherited) | take_or_default(previous.is_name_edited, inherited)
+            keeps_name = np.bincount(self.label_of_row, keeps_name)[self.label_of_row] > 0
+            indices[keeps_name] = len(names) + previous.row_of_cluster[inherited[keeps_name]]
+            names = pa.concat_arrays([names, previous.canonical_names])
+            is_ranked &= ~keeps_name
+        rows = np.flatnonzero(is_ranked)
+        return _take_and_replace(names, indices, rows, self._select_canonical_names(rows))
 
     @cached_property
     def row_of_label(self) -> IntArray:
@@ -302,7 +302,7 @@ class ClusterResult:
         previous = self._previous
         assert previous is not None
         is_stable = previous.is_unchanged & ~self._constraints.is_forced_singleton[self._nodes.node_of_row]
-        has_canonical_name = self._mark_previous_names(previous, previous.cluster_of_row)
+        has_canonical_name = previous.mark_canonical_names(previous.cluster_of_row)
         return compute_id_inheritance(previous.cluster_of_row, self.label_of_row, is_stable, has_canonical_name)
 
     @cached_property
@@ -314,11 +314,11 @@ class ClusterResult:
         previous_cluster_of_label[inheritance.clusters[keeps_id]] = inheritance.previous_clusters[keeps_id]
         return previous_cluster_of_label[self.label_of_row]
 
-    def _select_canonical_rows(self) -> IntArray:
+    def _select_canonical_names(self, rows: IntArray) -> pa.Array:
+        """Return the canonical name for each of `rows`, which are the rows of some clusters."""
         encoded = self._table.names
         names = encoded.names
         normalized = encoded.normalized
-        rows = np.flatnonzero(self.sizes > 1)
         name_indices = normalized.name_indices[rows]
         ranked_names = sort_unique(name_indices[name_indices >= 0])
         main_variants = names.offsets[ranked_names]
@@ -334,11 +334,12 @@ class ClusterResult:
             take_or_default(ranks, name_indices),
             normalized.annotation_flags[rows],
         )
-        canonical_rows = np.arange(len(self.label_of_row))
-        canonical_rows[rows] = rows[best_indices]
-        return canonical_rows
+        rows = rows[best_indices]
+        is_annotated = normalized.annotation_flags[rows] != 0
+        return remove_store_numbers(self._table.raw_names.take(rows), is_annotated, encoded.lexicon.rules)
 
-    def _mark_previous_names(self, previous: PreviousResult, previous_clusters: IntArray) -> BoolArray:
-        """Mark the rows whose name is the canonical name of their entry in `previous_clusters`."""
-        previous_names = take_or_null(clean_values(previous.canonical_names), previous_clusters)
-        return to_bool_mask(pc.equal(clean_values(self._table.raw_names), previous_names).fill_null(False))
+
+def _take_and_replace(values: pa.Array, indices: IntArray, rows: IntArray, replacements: pa.Array) -> pa.Array:
+    """Return `values.take(indices)` with `replacements` at `rows`, faster than Arrow replaces. Modifies `indices`."""
+    indices[rows] = len(values) + np.arange(len(rows))
+    return pa.concat_arrays([values, replacements]).take(indices)

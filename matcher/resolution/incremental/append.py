@@ -14,7 +14,8 @@ from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.result_columns import find_renamed_columns, mark_result_columns
 from matcher.io.tables.row_keys import KeyedTable, validate_ids
 from matcher.io.tables.spreadsheet import unescape_formulas
-from matcher.resolution.incremental.previous_result import find_replaced_rows
+from matcher.resolution.incremental.previous_result import match_by_ids
+from matcher.runtime.arrays import IntArray
 
 
 def append_to_previous(
@@ -72,18 +73,15 @@ def append_to_previous(
     elif previous_table.find_column_index("survivor_source") is not None:
         source_column = SOURCE_COLUMN
 
+    replaced_rows: IntArray = np.full(len(new), -1)
     if id_column is not None:
         old_keys, new_keys = (
             KeyedTable(frame, name_column, id_column, source_column=source_column) for frame in (old, new)
         )
         validate_ids(new_keys)
-        replaced_rows = find_replaced_rows(new_keys, old_keys)
-        is_replaced = np.isin(np.arange(len(old)), replaced_rows)
-    else:
-        replaced_rows = np.full(len(new), -1)
-        is_replaced = np.zeros(len(old), bool)
+        replaced_rows, _ = match_by_ids(new_keys, old_keys)
     # The rows are selected after stacking, so that a column which only `old` has can be copied to the replacements.
-    kept_rows = np.flatnonzero(~is_replaced)
+    kept_rows = np.delete(np.arange(len(old)), replaced_rows[replaced_rows >= 0])
     new_rows = len(old) + np.arange(len(new))
     rows = np.append(kept_rows, new_rows)
     inherited_rows = np.append(kept_rows, np.where(replaced_rows >= 0, replaced_rows, new_rows))

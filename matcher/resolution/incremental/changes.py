@@ -114,12 +114,13 @@ def build_changes_table(
     sort_order = np.lexsort((changes.previous_clusters, changes.clusters, changes.change_types))
     change_types, clusters, previous_clusters, row_counts = (values[sort_order] for values in changes)
     rows = take_or_default(row_of_cluster, clusters, -1)
+    previous_rows = take_or_default(previous.row_of_cluster, previous_clusters, -1)
     columns = {
         "change": to_string_array(list(CHANGE_TYPES)).take(change_types),
         "cluster_id": take_or_null(ids, rows),
         "canonical_name": take_or_null(names, rows),
-        "previous_cluster_id": take_or_null(previous.ids, previous_clusters),
-        "previous_canonical_name": take_or_null(previous.canonical_names, previous_clusters),
+        "previous_cluster_id": take_or_null(previous.ids, previous_rows),
+        "previous_canonical_name": take_or_null(previous.canonical_names, previous_rows),
         "rows": row_counts.astype(np.int64),
     }
     frame: pd.DataFrame = pa.table(columns).to_pandas()

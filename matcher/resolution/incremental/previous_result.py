@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,14 +27,7 @@ from matcher.runtime.arrays import (
     to_bool_mask,
     unpack_pairs,
 )
-from matcher.runtime.hashing import (
-    build_hash_table,
-    combine_hashes,
-    find_first_occurrences,
-    find_indices,
-    hash_strings,
-    lookup_keys,
-)
+from matcher.runtime.hashing import combine_hashes, find_first_occurrences, find_indices, hash_strings
 
 _SALT_SEED = 1
 
@@ -42,19 +36,26 @@ _SALT_SEED = 1
 class PreviousResult:
     """The previous clusters, numbered in order of their id hashes, and the current rows that belong to them."""
 
-    ids: pa.Array  # this and the next four fields have one entry for each previous cluster
-    id_hashes: Int64Array
+    ids: pa.Array  # this and the next field have one entry for each previous row
     canonical_names: pa.Array
+    row_of_cluster: IntArray  # this and the next four fields have one entry for each previous cluster
+    id_hashes: Int64Array
+    canonical_name_hashes: Int64Array
     is_name_edited: BoolArray  # none of the cluster's rows had its canonical name, so a person entered it
     sizes: IntArray
     cluster_of_row: IntArray  # for each current row; -1 if it is new
     is_unchanged: BoolArray  # for each current row
+    name_hashes: Int64Array  # for each current row
     changed_rows: IntArray  # the current rows whose id is known but whose values differ
     changed_names: pa.Array  # their previous raw names
     gone_count: int  # of previous rows that match no current row
     missing_sources: list[str]  # those that only the previous result has
     warnings: list[str]
     salt: int
+
+    def mark_canonical_names(self, clusters: IntArray) -> BoolArray:
+        """Mark the current rows whose name is the canonical name of their entry in `clusters`, which may be -1."""
+        return np.asarray((clusters >= 0) & (take_or_default(self.canonical_name_hashes, clusters) == self.name_hashes))
 
     def label_unchanged_records(
         self, record_of_row: IntArray, record_count: int, decisions: DecisionArrays | None = None
@@ -71,6 +72,17 @@ class PreviousResult:
         labels[records] = row_labels
         labels[records[labels[records] != row_labels]] = -1
         return labels
+
+
+class _HashedRows(NamedTuple):
+    """Some rows of a table, and the hash of each one's cleaned values in the columns that are matched."""
+
+    table: KeyedTable
+    rows: IntArray
+    hashes: Int64Array
+
+    def take_rows(self, indices: IntArray) -> "_HashedRows":
+        return _HashedRows(self.table, self.rows[indices], self.hashes[indices])
 
 
 def compute_salt(id_hashes: Int64Array) -> int:
@@ -100,7 +112,7 @@ def compute_join_keys(previous_table: InputTable, current: KeyedTable) -> tuple[
     """
     has_ids = current.id_column is not None
     key_columns = [current.id_column] if has_ids else [current.name_column, *current.compared_columns]
-    previous = KeyedTable(_select_input_columns(previous_table, key_columns, slice(None)), current.name_column)
+    previous = KeyedTable(_select_input_columns(previous_table, key_columns), current.name_column)
     key_columns = list(previous.frame.columns)
     current_keys, previous_keys = (
         _hash_without_zeros(table, key_columns, np.arange(len(table))) for table in (current, previous)
@@ -121,11 +133,11 @@ def match_previous_rows(previous_table: InputTable, current: KeyedTable, is_blan
         MatcherError: The previous ids are damaged or duplicated, or indistinguishable rows are in different clusters.
     """
     ids = previous_table.read_values(_require_column(previous_table, "cluster_id"))
-    source_rows = np.flatnonzero(~_mark_empty(ids))
-    ids = ids.take(source_rows)
+    has_id = ~_mark_empty(ids)
+    ids = ids.filter(has_id)
     name_column = previous_table.frame.iloc[:, _require_column(previous_table, "canonical_name")]
-    canonical_names = unescape_formulas(to_strings(name_column)).take(source_rows)
-    frame = _select_input_columns(previous_table, current.frame.columns.unique(), source_rows)
+    canonical_names = unescape_formulas(to_strings(name_column)).filter(has_id)
+    frame = _select_input_columns(previous_table, current.frame.columns.unique())[has_id]
     compared_columns = [name for name in current.compared_columns if name in list(frame.columns)]
     source_columns = [] if current.source_column is None else [current.source_column]
     previous = KeyedTable(
@@ -136,38 +148,46 @@ def match_previous_rows(previous_table: InputTable, current: KeyedTable, is_blan
     id_hashes = hash_strings(ids)
     representative_rows, labels = factorize_keys(id_hashes)
 
-    value_columns = [current.name_column, *compared_columns]
+    # Cleaning a column takes longer than matching it, so each is hashed once.
+    other_columns = [*compared_columns, *source_columns] if current.id_column is None else compared_columns
+    value_columns = [current.name_column, *other_columns]
+    name_hashes = [hash_strings(table.read_values(table.name_column)) for table in (current, previous)]
+    current_values, previous_values = (
+        _HashedRows(table, np.arange(len(table)), combine_hashes(hashes, _hash_exactly(table, other_columns)))
+        for table, hashes in zip((current, previous), name_hashes, strict=True)
+    )
     if current.id_column is None:
-        key_columns = [*value_columns, *source_columns]
+        key_columns = value_columns
         matches, unmatched_rows = _match_by_values(
-            current, previous, key_columns, is_blank, labels, previous_table.title
+            current_values, previous_values, key_columns, is_blank, labels, previous_table.title
         )
         is_unchanged = matches >= 0
     else:
         key_columns = [current.id_column, *source_columns]
-        matches, unmatched_rows = _match_rows(
-            current, previous, key_columns, np.arange(len(current)), np.arange(len(previous))
-        )
-        is_unchanged = _mark_unchanged_rows(current, previous, value_columns, matches)
-    warnings = _check_rounded_values(previous, key_columns, unmatched_rows, previous_table, source_rows)
+        matches, unmatched_rows = match_by_ids(current, previous)
+        is_unchanged = _mark_unchanged_rows(current_values, previous_values, value_columns, matches)
+    warnings = _check_rounded_values(previous, key_columns, unmatched_rows, previous_table, np.flatnonzero(has_id))
     validate_ids(previous, f" of {previous_table.title}")
 
-    # If a person edited the canonical name on only some of a cluster's rows, the edit takes precedence.
-    name_hashes = hash_strings(clean_values(canonical_names))
-    raw_name_hashes = hash_strings(previous.read_values(current.name_column))
-    raw_name_table = build_hash_table(combine_hashes(raw_name_hashes, labels))
-    is_raw_name = lookup_keys(raw_name_table, combine_hashes(name_hashes, labels)) >= 0
+    canonical_hashes, is_raw_name = _hash_canonical_names(previous, canonical_names, name_hashes[1], labels)
     is_empty = _mark_empty(canonical_names)
-    name_rows = find_group_argmin(labels, is_empty, is_raw_name, name_hashes)
+    sizes = np.bincount(labels, minlength=len(representative_rows))
+    # If a person edited the canonical name on only some of a cluster's rows, the edit takes precedence.
+    rows = np.flatnonzero(sizes[labels] > 1)
+    rows = rows[find_group_argmin(labels[rows], is_empty[rows], is_raw_name[rows], canonical_hashes[rows])]
+    representative_rows[labels[rows]] = rows
     changed_rows = np.flatnonzero((matches >= 0) & ~is_unchanged)
     return PreviousResult(
-        ids=ids.take(representative_rows),
+        ids=ids,
+        canonical_names=canonical_names,
+        row_of_cluster=representative_rows,
         id_hashes=id_hashes[representative_rows],
-        canonical_names=canonical_names.take(name_rows),
-        is_name_edited=~is_raw_name[name_rows] & ~is_empty[name_rows],
-        sizes=np.bincount(labels, minlength=len(representative_rows)),
+        canonical_name_hashes=canonical_hashes[representative_rows],
+        is_name_edited=~(is_raw_name | is_empty)[representative_rows],
+        sizes=sizes,
         cluster_of_row=take_or_default(labels, matches, -1),
         is_unchanged=is_unchanged,
+        name_hashes=name_hashes[0],
         changed_rows=changed_rows,
         changed_names=previous.read_values(current.name_column, matches[changed_rows]),
         gone_count=len(unmatched_rows),
@@ -177,12 +197,13 @@ def match_previous_rows(previous_table: InputTable, current: KeyedTable, is_blan
     )
 
 
-def find_replaced_rows(current: KeyedTable, previous: KeyedTable) -> IntArray:
-    """Return for each row of `current` the row of `previous` that has its id and source, or -1."""
+def match_by_ids(current: KeyedTable, previous: KeyedTable) -> tuple[IntArray, IntArray]:
+    """Return for each current row the previous row that has its id and source, or -1; and the other previous rows."""
     key_columns = [name for name in (current.id_column, current.source_column) if name is not None]
-    previous_rows = np.arange(len(previous))
-    matches, _ = _match_rows(current, previous, key_columns, np.arange(len(current)), previous_rows)
-    return matches
+    current_ids, previous_ids = (
+        _HashedRows(table, np.arange(len(table)), table.id_hashes) for table in (current, previous)
+    )
+    return _match_rows(current_ids, previous_ids, key_columns)
 
 
 def assign_previous_labels(previous: PreviousResult, record_of_row: IntArray, is_distinguished: BoolArray) -> IntArray:
@@ -245,81 +266,86 @@ def _require_column(table: InputTable, column_name: Hashable) -> int:
     return column_index
 
 
-def _select_input_columns(table: InputTable, column_names: Iterable[Hashable], rows: IntArray | slice) -> pd.DataFrame:
+def _select_input_columns(table: InputTable, column_names: Iterable[Hashable]) -> pd.DataFrame:
     """Return those of the input columns `column_names` that the result `table` has, under their input names."""
     indices = {name: index for name in column_names if (index := table.find_input_column_index(name)) is not None}
-    return table.frame.iloc[rows, list(indices.values())].set_axis(list(indices), axis=1)
+    return table.frame.iloc[:, list(indices.values())].set_axis(list(indices), axis=1)
 
 
-def _hash_exactly(table: KeyedTable, column_names: list[Hashable], rows: IntArray) -> Int64Array:
-    return hash_columns((table.read_values(name, rows) for name in column_names), len(rows))
+def _hash_exactly(table: KeyedTable, column_names: list[Hashable], rows: IntArray | None = None) -> Int64Array:
+    return hash_columns((table.read_values(name, rows) for name in column_names), len(table if rows is None else rows))
 
 
 def _hash_without_zeros(table: KeyedTable, column_names: list[Hashable], rows: IntArray) -> Int64Array:
     return hash_columns((strip_leading_zeros(table.read_values(name, rows)) for name in column_names), len(rows))
 
 
+def _hash_canonical_names(
+    previous: KeyedTable, canonical_names: pa.Array, name_hashes: Int64Array, labels: IntArray
+) -> tuple[Int64Array, BoolArray]:
+    """Return the hash of each previous row's cleaned canonical name, and whether a row of its cluster has that name."""
+    is_raw_name = to_bool_mask(pc.equal(canonical_names, to_strings(previous.frame[previous.name_column])))
+    rows = np.flatnonzero(~is_raw_name)
+    hashes = name_hashes.copy()
+    hashes[rows] = hash_strings(clean_values(canonical_names.take(rows)))
+    is_raw_name[rows] = find_indices(combine_hashes(name_hashes, labels), combine_hashes(hashes, labels)[rows]) >= 0
+    return hashes, is_raw_name
+
+
 def _mark_unchanged_rows(
-    current: KeyedTable, previous: KeyedTable, column_names: list[Hashable], matches: IntArray
+    current: _HashedRows, previous: _HashedRows, column_names: list[Hashable], matches: IntArray
 ) -> BoolArray:
     """Mark the current rows whose values equal those of their match, ignoring leading zeros."""
     is_unchanged = matches >= 0
-    changed_rows = np.flatnonzero(is_unchanged)
-    for hash_rows in (_hash_exactly, _hash_without_zeros):
-        current_hashes = hash_rows(current, column_names, changed_rows)
-        changed_rows = changed_rows[current_hashes != hash_rows(previous, column_names, matches[changed_rows])]
-    is_unchanged[changed_rows] = False
+    rows = np.flatnonzero(is_unchanged & (current.hashes != take_or_default(previous.hashes, matches)))
+    current_hashes = _hash_without_zeros(current.table, column_names, rows)
+    is_unchanged[rows] = current_hashes == _hash_without_zeros(previous.table, column_names, matches[rows])
     return is_unchanged
 
 
 def _match_rows(
-    current: KeyedTable,
-    previous: KeyedTable,
-    column_names: list[Hashable],
-    current_rows: IntArray,
-    previous_rows: IntArray,
-    *,
-    one_to_one: bool = False,
+    current: _HashedRows, previous: _HashedRows, column_names: list[Hashable], *, one_to_one: bool = False
 ) -> tuple[IntArray, IntArray]:
     """Match rows on `column_names`: exactly, and then without the leading zeros that a spreadsheet strips.
 
     Returns:
-        For each of `current_rows`, its match in `previous_rows` or -1; and the unmatched `previous_rows`.
+        For each of `current.rows`, its match in `previous.rows` or -1; and the unmatched `previous.rows`.
     """
-    matches = np.full(len(current_rows), -1)
-    pending = np.arange(len(current_rows))
-    for hash_rows in (_hash_exactly, _hash_without_zeros):
-        current_keys = hash_rows(current, column_names, current_rows[pending])
-        previous_keys = hash_rows(previous, column_names, previous_rows)
+
+    def match_hashes(current_hashes: Int64Array, previous_hashes: Int64Array, rows: IntArray) -> tuple[IntArray, ...]:
         if one_to_one:
-            current_keys, previous_keys = make_keys_unique(current_keys), make_keys_unique(previous_keys)
-        match_indices = find_indices(previous_keys, current_keys)
-        matches[pending] = take_or_default(previous_rows, match_indices, -1)
-        pending = pending[matches[pending] < 0]
-        previous_rows = previous_rows[find_indices(current_keys, previous_keys) < 0]
-    return matches, previous_rows
+            current_hashes, previous_hashes = make_keys_unique(current_hashes), make_keys_unique(previous_hashes)
+        is_unmatched = find_indices(current_hashes, previous_hashes) < 0
+        return take_or_default(rows, find_indices(previous_hashes, current_hashes), -1), rows[is_unmatched]
+
+    matches, unmatched_rows = match_hashes(current.hashes, previous.hashes, previous.rows)
+    pending = np.flatnonzero(matches < 0)
+    matches[pending], unmatched_rows = match_hashes(
+        _hash_without_zeros(current.table, column_names, current.rows[pending]),
+        _hash_without_zeros(previous.table, column_names, unmatched_rows),
+        unmatched_rows,
+    )
+    return matches, unmatched_rows
 
 
 def _match_by_values(
-    current: KeyedTable,
-    previous: KeyedTable,
+    current: _HashedRows,
+    previous: _HashedRows,
     column_names: list[Hashable],
     is_blank: BoolArray,
     previous_labels: IntArray,
     title: str,
 ) -> tuple[IntArray, IntArray]:
     """Like `_match_rows` for all rows of tables that have no id column."""
-    matches = np.full(len(current), -1)
+    matches = np.full(len(is_blank), -1)
     named_rows = np.flatnonzero(~is_blank)
-    previous_rows = np.arange(len(previous))
-    matches[named_rows], unmatched_rows = _match_rows(current, previous, column_names, named_rows, previous_rows)
+    matches[named_rows], unmatched_rows = _match_rows(current.take_rows(named_rows), previous, column_names)
 
-    keys = _hash_exactly(previous, column_names, previous_rows)
-    representative_rows = find_first_occurrences(keys)
+    representative_rows = find_first_occurrences(previous.hashes)
     ambiguous_rows = np.flatnonzero(previous_labels != previous_labels[representative_rows])
     ambiguous_rows = np.setdiff1d(ambiguous_rows, unmatched_rows)
     if len(ambiguous_rows):
-        name = previous.read_values(previous.name_column, ambiguous_rows[:1])[0].as_py()
+        name = previous.table.read_values(previous.table.name_column, ambiguous_rows[:1])[0].as_py()
         raise MatcherError(
             f"Rows named {name!r} are in different clusters of {title}, and this run cannot distinguish them; use the ",
             Parameter("id"),
@@ -331,9 +357,12 @@ def _match_by_values(
     # Rows with no name are distinguished only by their other columns.
     blank_rows = np.flatnonzero(is_blank)
     unmatched_rows = unmatched_rows[np.argsort(previous_labels[unmatched_rows], kind="stable")]
-    matches[blank_rows], unmatched_rows = _match_rows(
-        current, previous, list(previous.frame.columns), blank_rows, unmatched_rows, one_to_one=True
+    column_names = list(previous.table.frame.columns)
+    current, previous = (
+        _HashedRows(table, rows, _hash_exactly(table, column_names, rows))
+        for table, rows in ((current.table, blank_rows), (previous.table, unmatched_rows))
     )
+    matches[blank_rows], unmatched_rows = _match_rows(current, previous, column_names, one_to_one=True)
     return matches, unmatched_rows
 
 
