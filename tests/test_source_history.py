@@ -118,3 +118,52 @@ def test_append_command_keeps_sources_and_values(tmp_path, monkeypatch):
         second[["id", "name", "source", "cluster_id"]][:3], first[["id", "name", "source", "cluster_id"]]
     )
     assert second.iloc[3][["source", "cluster_id"]].tolist() == ["crm", first.cluster_id[0]]
+
+
+@pytest.mark.parametrize("id_column", [None, "id"])
+@pytest.mark.parametrize("column_name", ["source", "Source"])
+def test_ids_survive_stacking_a_list_that_has_its_own_source_column(id_column, column_name):
+    vendors = build_frame(FORGE, DAIRY).assign(**{column_name: ["web", "fair"]})
+    previous = matcher.dedupe(vendors, id=id_column).assign(cluster_id=["K1", "K2"])
+    result = matcher.dedupe({"erp": vendors, "crm": build_frame(AIR)}, id=id_column, previous=previous)
+    assert result.cluster_id.tolist()[:2] == ["K1", "K2"]
+
+
+def test_append_without_ids_leaves_the_lists_own_source_column_blank():
+    vendors = pd.DataFrame({"name": [FORGE, DAIRY], "source": ["web", "fair"], "city": ["Leeds", ""]})
+    previous = matcher.dedupe(pd.concat([vendors, vendors.assign(city="York")]))
+    result = matcher.dedupe([AIR], previous=previous, append=True)
+    assert result.source.fillna("").tolist() == ["web", "fair", "web", "fair", ""]
+
+
+def test_append_keeps_the_added_source_column_after_an_input_adds_columns():
+    result = matcher.dedupe(SOURCES)
+    for source in ("march", "april"):
+        result = matcher.dedupe({source: build_frame(AIR).assign(city="York")}, previous=result, append=True)
+    assert result.source.tolist() == ["erp", "erp", "crm", "crm", "march", "april"]
+
+
+def test_payments_that_differ_in_the_lists_own_source_column_are_not_repeats():
+    payments = pd.DataFrame({"name": [FORGE], "paid": [10], "date": ["2025-01-31"], "source": ["card"]})
+    options = {"amount": "paid", "previous": matcher.dedupe(payments), "append": True, "repeated_rows": "drop"}
+    assert matcher.dedupe(payments.assign(source="cash"), **options).source.tolist() == ["card", "cash"]
+    assert matcher.dedupe(payments, **options).source.tolist() == ["card"]
+
+
+def test_previous_result_with_another_name_column_suggests_rename_and_append():
+    with pytest.raises(MatcherError, match="no column 'vendor'.*rename.*append"):
+        matcher.dedupe(pd.DataFrame({"vendor": [AIR]}), previous=matcher.dedupe(build_frame(FORGE)))
+
+
+def test_append_is_the_same_if_only_a_sample_of_the_unchanged_names_probe(monkeypatch):
+    generator = np.random.default_rng(0)
+    words = ["".join(letters) for letters in generator.choice(list("bdklmnrstaeiou"), (400, 8))]
+    names = [f"{first} {second} Inc" for first, second in zip(words[:200], words[200:], strict=True)]
+    reordered = [f"{second} {first} Inc" for first, second in zip(words[:20], words[200:220], strict=True)]
+    previous = matcher.dedupe(names + reordered[:10], threshold=0.1)
+    expected = matcher.dedupe(reordered[10:], previous=previous, append=True, threshold=0.1)
+    monkeypatch.setattr("matcher.scoring.stages.LocalEngine._count_sampled_names", lambda _: 5)
+    result = matcher.dedupe(reordered[10:], previous=previous, append=True, threshold=0.1)
+    assert result.cluster_id[200:].tolist() == result.cluster_id[:20].tolist()
+    assert result.match_score.notna().sum() == 40
+    assert_frame_equal(result.drop(columns="match_score"), expected.drop(columns="match_score"))

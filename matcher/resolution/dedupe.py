@@ -77,9 +77,10 @@ class DedupeRun(Run[DedupeOptions]):
             self.keep_ranks = compute_keep_ranks(frame, options.keep, placeholders, options.decimal)
         self.previous: PreviousResult | None = None
         if self._previous_table is not None:
-            from matcher.resolution.incremental.previous_result import validate_previous_table
+            from matcher.resolution.incremental.previous_result import rename_own_source, validate_previous_table
 
             validate_previous_table(self._previous_table, self.table)
+            self._previous_table = rename_own_source(self._previous_table, self.table)
         if options.has_groups:
             from matcher.resolution.groups.parents import build_parent_index
             from matcher.resolution.groups.result import DedupeGrouper

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from matcher.errors import MatcherError, Parameter
 from matcher.io.input_table import InputTable
-from matcher.io.sources import SOURCE_COLUMN, CombinedInput, Inputs, combine_inputs
+from matcher.io.sources import CombinedInput, Inputs, combine_inputs
 from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.dates import parse_dates
 from matcher.io.tables.formatting import format_count
@@ -91,7 +91,7 @@ def _find_earlier_rows(inputs: CombinedInput, amounts: "Amounts") -> IntArray:
     np.minimum.at(first_tables, codes, table_of_row)
     is_candidate = np.bincount(codes, table_of_row != first_tables[codes])[codes] > 0
     rows = np.flatnonzero(is_candidate & ~amounts.is_total_row & (amounts.floats != 0))
-    ignored_columns = (inputs.name_column, amounts.column_name, SOURCE_COLUMN)
+    ignored_columns = (inputs.name_column, amounts.column_name, inputs.source_column)
     values = {
         name: _normalize_values(column) for name, column in frame.take(rows).items() if name not in ignored_columns
     }

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from matcher.errors import MatcherError, Parameter
 from matcher.io.input_table import InputTable
@@ -15,7 +16,7 @@ from matcher.io.tables.result_columns import find_renamed_columns, mark_result_c
 from matcher.io.tables.row_keys import KeyedTable, validate_ids
 from matcher.io.tables.spreadsheet import unescape_formulas
 from matcher.resolution.incremental.previous_result import match_by_ids
-from matcher.runtime.arrays import IntArray
+from matcher.runtime.arrays import IntArray, to_bool_mask
 
 
 def append_to_previous(
@@ -103,7 +104,13 @@ def _has_sources(old: pd.DataFrame, previous_table: InputTable) -> bool:
         return False
     if previous_table.find_column_index("survivor_id") is not None:
         return previous_table.find_column_index("survivor_source") is not None
-    return "" not in to_strings(old[SOURCE_COLUMN]).unique().to_pylist()
+    sources = to_strings(old[SOURCE_COLUMN])
+    # The added column is the last, except for the columns of appended inputs, which some earlier input left blank.
+    has_later_value = np.zeros(len(old), bool)
+    for _, column in old.iloc[:, list(old.columns).index(SOURCE_COLUMN) + 1 :].items():
+        has_later_value |= to_bool_mask(pc.not_equal(to_strings(column), ""))
+    names = sources.unique().to_pylist()
+    return "" not in names and len(sources.filter(has_later_value).unique()) < max(len(names), 1)
 
 
 def _extract_input_columns(previous_table: InputTable) -> InputTable:

@@ -1,7 +1,7 @@
 """Match the current rows to the rows of a previous result."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from matcher.errors import MatcherError, Parameter
 from matcher.io.input_table import InputTable
+from matcher.io.tables.column_lookup import find_column_indices
 from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.row_keys import KeyedTable, clean_values, hash_columns, validate_ids
 from matcher.io.tables.spreadsheet import SCIENTIFIC_NOTATION_PATTERN, strip_leading_zeros, unescape_formulas
@@ -95,9 +96,34 @@ def compute_salt(id_hashes: Int64Array) -> int:
 
 def validate_previous_table(previous_table: InputTable, current: KeyedTable) -> None:
     """Raise MatcherError unless `previous_table` has the result columns and the name and id columns of `current`."""
-    for column_name in ("cluster_id", "canonical_name", current.name_column, current.id_column):
+    for column_name in ("cluster_id", "canonical_name", current.id_column):
         if column_name is not None:
             _require_column(previous_table, column_name)
+    if previous_table.find_column_index(current.name_column) is None:
+        raise MatcherError(
+            f"There is no column {current.name_column!r} in {previous_table.title}. Give the column of names its "
+            "previous heading with ",
+            Parameter("rename"),
+            ", or use ",
+            Parameter("append", True),
+            " if the input has only new rows.",
+        )
+
+
+def rename_own_source(previous_table: InputTable, current: KeyedTable) -> InputTable:
+    """If the previous run's single input had its own column `source`, rename it as stacking the inputs now has."""
+    index = None if current.source_column is None else previous_table.find_column_index(current.source_column)
+    own_name = f"input_{current.source_column}"
+    if (
+        index is None
+        or previous_table.find_column_index(own_name) is not None
+        or not find_column_indices(current.frame.columns, own_name)
+        or pc.is_in(previous_table.read_values(index), current.sources.unique()).true_count
+    ):
+        return previous_table
+    return replace(
+        previous_table, frame=previous_table.frame.rename(columns={previous_table.frame.columns[index]: own_name})
+    )
 
 
 def compute_join_keys(previous_table: InputTable, current: KeyedTable) -> tuple[Int64Array, Int64Array, pa.Array]:
