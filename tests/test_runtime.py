@@ -8,10 +8,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 import matcher
 from matcher.errors import MatcherError
-from matcher.runtime.arrays import factorize_keys, find_group_argmin, take_or_default, to_string_array
+from matcher.runtime.arrays import (
+    factorize_keys,
+    find_connected_components,
+    find_group_argmin,
+    take_or_default,
+    to_string_array,
+)
 from matcher.runtime.hashing import build_hash_table, find_indices, hash_strings, lookup_keys
 from matcher.runtime.parallel import Workers, progress_listener
 from matcher.runtime.resources import import_optional
@@ -44,6 +52,14 @@ def test_factorize_keys_agrees_with_numpy():
     representative_indices, codes = factorize_keys(keys)
     assert keys[representative_indices].tolist() == unique_keys.tolist()
     assert codes.tolist() == expected_codes.tolist()
+
+
+@pytest.mark.parametrize("edge_count", [0, 30, 150, 300, 1000])
+def test_connected_components_agree_with_scipy(edge_count):
+    left, right = np.random.default_rng(edge_count).integers(300, size=(2, edge_count))
+    _, components = connected_components(coo_array((np.ones(edge_count), (left, right)), (300, 300)), directed=False)
+    expected = [components.tolist().index(component) for component in components]
+    assert find_connected_components(300, left, right).tolist() == expected
 
 
 def test_take_or_default_accepts_empty_values():

@@ -161,21 +161,25 @@ def to_min_node_labels(labels: IntArray) -> Int32Array:
 
 
 def find_connected_components(node_count: int, left: IntArray, right: IntArray) -> Int32Array:
-    """Return the min-node labeling of the components of the undirected graph with edges `(left, right)`."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    """Return the min-node labeling of the components of the undirected graph with edges `(left, right)`.
 
-    edges = coo_array((np.ones(len(left), bool), (left, right)), shape=(node_count, node_count))
-    _, labels = connected_components(edges, directed=False)
-    return to_min_node_labels(labels)
+    SciPy has this too, but importing it takes a fifth of a small run.
+    """
+    labels = np.arange(node_count, dtype=np.int32)
+    while (is_open := labels[left] != labels[right]).any():
+        # Attach each root to its lowest neighbor, and then point every node at its root.
+        left, right = labels[left[is_open]], labels[right[is_open]]
+        np.minimum.at(labels, np.maximum(left, right), np.minimum(left, right))
+        while not np.array_equal(parents := labels[labels], labels):
+            labels = parents
+    return labels
 
 
 def merge_labelings(*labelings: IntArray) -> Int32Array:
     """Return the finest partition that splits no group of any of the min-node `labelings`."""
     node_count = len(labelings[0])
-    nodes, labels = np.tile(np.arange(node_count), len(labelings)), np.concatenate(labelings)
-    is_edge = nodes != labels
-    return find_connected_components(node_count, nodes[is_edge], labels[is_edge])
+    nodes = np.tile(np.arange(node_count), len(labelings))
+    return find_connected_components(node_count, nodes, np.concatenate(labelings))
 
 
 def find_group_argmin(groups: IntArray, *sort_keys: IntArray | FloatArray | BoolArray) -> IntArray:
