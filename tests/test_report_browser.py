@@ -726,6 +726,19 @@ def get_partition(tab):
     return to_partition(tab.evaluate("[...view.partition.clusterOfRow]"))
 
 
+def test_a_withdrawal_marks_the_clusters_whose_other_corrections_relied_on_it(open_page):
+    tab = open_page(render_questions([]))
+    withdraw_first = "view.log.withdrawLines(view.log.listDecisions().at(-1)), drawReport()"
+    list_marked_rows = "[...view.partition.unsettledClusters].flatMap(view.getRows).sort()"
+    tab.evaluate("view.splitRows([2]), view.splitRows([3])")
+    assert tab.evaluate(list_marked_rows) == []
+    # No line is left between rows 2 and 3, so only their scores can say whether they are one cluster.
+    tab.evaluate(withdraw_first)
+    assert tab.evaluate(list_marked_rows) == [0, 1, 2, 3, 4]
+    tab.evaluate(withdraw_first)
+    assert tab.evaluate(list_marked_rows) == []
+
+
 def apply_random_correction(tab, names, history, generator, has_ids):
     """Make one correction to a cluster of several rows, and append the partition that it must give to `history`."""
     partition = history[-1]

@@ -21,6 +21,7 @@ function createLine(answer, left, right, details = {}) {
 }
 
 const isSplitLine = ({ answer, kind }) => answer === "no" && (kind === "remove" || kind === "split");
+const isWithdrawal = ({ lines }) => lines.every(({ answer }) => answer === "withdrawn");
 const listLineRows = ({ left, right }) => [...left.rows, ...(right?.rows ?? [])];
 
 function describeLine({ answer, left, right, isGroup }) {
@@ -99,8 +100,7 @@ class DecisionLog {
   addAction(lines, deletedLines = []) {
     const time = this.createTime();
     const action = { time, lines: lines.map((line) => ({ time, ...line })), deletedKeys: deletedLines.map(({ key }) => key) };
-    const isWithdrawal = lines.every(({ answer }) => answer === "withdrawn");
-    const conflict = isWithdrawal ? null : this.findConflict(this.replayActions([...this.actions, action]));
+    const conflict = isWithdrawal(action) ? null : this.findConflict(this.replayActions([...this.actions, action]));
     if (conflict) return conflict.filter((line) => !action.lines.includes(line));
     showNotice(`${this.describeAction(action)}.`);
     this.saveAction(action);
@@ -111,6 +111,12 @@ class DecisionLog {
   withdrawLines(lines) {
     const appliedLines = run.mode === "link" ? [] : lines.filter(({ key }) => this.appliedLines.has(key));
     this.addAction(appliedLines.map(({ left, right, isGroup }) => createLine("withdrawn", left, right, { isGroup })), lines);
+  }
+
+  /** Return the lines that were withdrawn since the run, whether or not it had applied them. */
+  listWithdrawnLines() {
+    const keys = new Set(this.actions.filter(isWithdrawal).flatMap(({ deletedKeys }) => deletedKeys));
+    return [...this.runLines, ...this.actions.flatMap(({ lines }) => lines)].filter(({ key }) => keys.has(key));
   }
 
   /** Describe an action that is not in `this.lines`. */

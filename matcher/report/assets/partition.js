@@ -123,6 +123,7 @@ class Partition {
     const pendingLines = [...this.lines.values()].filter((line) => !view.log.isApplied(line));
     const linesByRelation = groupBy(pendingLines, ({ isGroup }) => isGroup);
     this.moveRows(linesByRelation.get(false) ?? []);
+    this.markWithdrawals(view.log.listWithdrawnLines(), linesByRelation.get(false) ?? []);
     if (run.groups) this.moveClusters(linesByRelation.get(true) ?? []);
   }
 
@@ -142,8 +143,23 @@ class Partition {
       }
       rowsByCluster.push(part);
     }
-    const withdrawnRows = lines.filter(({ answer }) => answer === "withdrawn").flatMap(listLineRows);
-    for (const row of [...dividedRows, ...withdrawnRows]) this.unsettledClusters.add(this.clusterOfRow[row]);
+    for (const row of dividedRows) this.unsettledClusters.add(this.clusterOfRow[row]);
+  }
+
+  /** Other corrections may have relied on a withdrawn one, so it unsettles every cluster that lines connect to its rows. */
+  markWithdrawals(withdrawnLines, pendingLines) {
+    const companyLines = withdrawnLines.filter(({ isGroup }) => !isGroup);
+    if (!companyLines.length) return;
+    const connected = new DisjointSets();
+    for (const line of this.lines.values()) {
+      const clusters = line.isGroup ? [] : listLineRows(line).map(getRunCluster);
+      for (const cluster of clusters) connected.union(clusters[0], cluster);
+    }
+    const findRoot = (row) => connected.find(getRunCluster(row));
+    const withdrawnRoots = new Set(companyLines.flatMap(listLineRows).map(findRoot));
+    // Without a pending line, the rows are as the run left them.
+    const roots = new Set(pendingLines.flatMap(listLineRows).map(findRoot).filter((root) => withdrawnRoots.has(root)));
+    this.clusterOfRow.forEach((cluster, row) => roots.has(findRoot(row)) && this.unsettledClusters.add(cluster));
   }
 
   moveClusters(lines) {
