@@ -4,7 +4,8 @@
     python benchmarks/spark.py --sets DIRECTORY
 
 Prints a Markdown table. Each size runs in a process of its own, Parquet to Parquet; a size beyond the file is made up
-by giving names the first words of others. With --sets, it only checks each labelled set in the directory.
+by giving names the first words of others. Spark gets SMALL_CLUSTER_SETTINGS, unless --default-settings is given.
+With --sets, it only checks each labelled set in the directory.
 """
 
 import argparse
@@ -15,7 +16,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,15 @@ from pyspark.sql import SparkSession
 import matcher
 
 MB = 1e6
+# The optimizing compiler would take a third of the processor time. Disabling it also shrinks the code cache.
+JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
+SMALL_CLUSTER_SETTINGS = {
+    "spark.driver.extraJavaOptions": JAVA_OPTIONS,
+    "spark.executor.extraJavaOptions": JAVA_OPTIONS,
+    "spark.sql.adaptive.enabled": "false",  # it plans each stage again, and has nothing to change
+    "spark.rdd.compress": "false",  # blocks are mostly hashes, and shrink by only a quarter
+    "spark.shuffle.compress": "false",
+}
 
 
 def create_session(master: str, **settings: str) -> SparkSession:
@@ -46,14 +55,15 @@ def generate_names(file: Path, size: int) -> pd.DataFrame:
     return pd.concat([real, pd.Series(firsts) + " " + pd.Series(rests)], ignore_index=True).to_frame("name")
 
 
-def run_spark_job(directory: Path) -> None:
+def run_spark_job(directory: Path, settings: dict[str, str]) -> None:
     """Two executors of one core, so that the driver's memory is its own."""
     import pyspark
 
     os.environ.update(SPARK_HOME=pyspark.__path__[0], SPARK_WORKER_DIR=str(directory), SPARK_SCALA_VERSION="2.13")
     start = time.perf_counter()
     log = {"enabled": "true", "dir": str(directory), "compress": "false", "rolling.enabled": "false"}
-    settings = {f"spark.eventLog.{key}": value for key, value in log.items()} | {"spark.executor.memory": "2g"}
+    settings = settings | {f"spark.eventLog.{key}": value for key, value in log.items()}
+    settings["spark.executor.memory"] = "2g"
     spark = create_session("local-cluster[2,1,2048]", **settings)
     matcher.spark.dedupe(spark.read.parquet(str(directory / "names"))).write.parquet(str(directory / "result"))
     seconds = time.perf_counter() - start
@@ -64,11 +74,11 @@ def run_spark_job(directory: Path) -> None:
     (directory / "figures").write_text(json.dumps([seconds, python, java]))
 
 
-def measure_spark_job(names: pd.DataFrame, directory: Path) -> list[Any]:
+def measure_spark_job(names: pd.DataFrame, directory: Path) -> list[str]:
     (directory / "names").mkdir()
     for index, part in names.groupby(np.arange(len(names)) % 8):
         part.to_parquet(directory / f"names/{index}.parquet", index=False)
-    subprocess.run([sys.executable, __file__, "--run", directory], check=True)
+    subprocess.run([sys.executable, *sys.argv, "--run", directory], check=True)
     seconds, python, java = json.loads((directory / "figures").read_text())
     events = map(json.loads, next(directory.glob("app-*")).read_text().splitlines())
     tasks = [event["Task Metrics"] for event in events if event["Event"] == "SparkListenerTaskEnd"]
@@ -110,11 +120,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("file", type=Path, nargs="?")
     parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--default-settings", action="store_true")
     parser.add_argument("--sets", type=Path)
     parser.add_argument("--run", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.run:
-        run_spark_job(arguments.run)
+        run_spark_job(arguments.run, {} if arguments.default_settings else SMALL_CLUSTER_SETTINGS)
     elif arguments.sets:
         check_sets(arguments.sets)
     elif arguments.file is None:
@@ -124,12 +135,8 @@ def main() -> None:
         print("|---" * 8 + "|")
         for size in arguments.sizes:
             with tempfile.TemporaryDirectory() as directory:
-                print(
-                    "|",
-                    " | ".join(measure_spark_job(generate_names(arguments.file, size), Path(directory))),
-                    "|",
-                    flush=True,
-                )
+                cells = measure_spark_job(generate_names(arguments.file, size), Path(directory))
+                print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -83,7 +83,6 @@ def test_the_driver_collects_no_rows_and_retried_tasks_change_nothing(
 def test_the_join_finds_each_pair_once_where_terms_are_hot(spark, spark_engine, small_tasks):
     from matcher.blocking.similarity_join import BlockingParameters, compute_norm_levels
     from matcher.names.vocabulary.weighting import SparseRows
-    from matcher.spark.blocks import partition_by
     from matcher.spark.execution import Job
     from matcher.spark.name_blocking import build_shard_plan, find_similar_variants
 
@@ -107,8 +106,7 @@ def test_the_join_finds_each_pair_once_where_terms_are_hot(spark, spark_engine, 
     )
     job = Job(spark, 3)
     variants = job.load_frame(frame)
-    term_counts = job.load_frame(frame.selectExpr("explode(prefix) term", "1L count"))
-    plan = build_shard_plan(job, job.map_partitions(lambda table: partition_by(table, "term"), term_counts))
+    plan = build_shard_plan(matrix.indices[levels > 0][::3], 3)
     assert np.diff(plan.hot_offsets).max() > 1
     similar = find_similar_variants(job, variants, variants, plan, 30, BlockingParameters(0.7, 0.7))
     actual = [(name, partner) for name, _, partner, *_ in collect_rows(job, similar)]

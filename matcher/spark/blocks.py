@@ -12,14 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from matcher.runtime.arrays import (
-    AnyArray,
-    IntArray,
-    StructArray,
-    combine_chunks,
-    compute_offsets,
-    to_numpy,
-)
+from matcher.runtime.arrays import AnyArray, IntArray, StructArray, combine_chunks, compute_offsets, to_numpy
 
 
 def build_list_array(values: AnyArray | pa.Array, lengths: IntArray) -> pa.Array:
@@ -97,7 +90,7 @@ def serialize_table(table: pa.Table) -> Iterator[bytes]:
         yield sink.getvalue().to_pybytes()
 
 
-def read_blocks(blocks: Iterable[bytes], schema: pa.Schema) -> pa.Table:
+def read_blocks(blocks: Iterable[bytes | pa.Buffer], schema: pa.Schema) -> pa.Table:
     """Concatenate `blocks`. Without any, return an empty table with `schema`."""
     tables = [pa.ipc.open_stream(block).read_all() for block in blocks] or [schema.empty_table()]
     return pa.concat_tables(tables, promote_options="permissive").combine_chunks()

@@ -19,11 +19,7 @@ from matcher.io.tables.result_columns import format_spark_schema, list_survivor_
 from matcher.io.tables.row_keys import KeyedTable
 from matcher.options import EncodingOptions
 from matcher.resolution.clustering.distinct_sources import mark_distinct_sources
-from matcher.resolution.clustering.result import (
-    ClusterResult,
-    build_clustering_input,
-    compute_keep_ranks,
-)
+from matcher.resolution.clustering.result import ClusterResult, build_clustering_input, compute_keep_ranks
 from matcher.resolution.clustering.scored_list import ScoredList, build_pair_graph
 from matcher.resolution.clustering.survivorship import parse_keep_rule
 from matcher.resolution.decisions.loading import apply_cluster_decisions, log_warnings
@@ -37,11 +33,7 @@ from matcher.scoring.stages import block_and_score, load_evidence
 from matcher.settings import expand_options
 from matcher.spark.arguments import SparkDedupeOptions
 from matcher.spark.execution import Collected, Job, Output
-from matcher.spark.operators import (
-    build_decision_edges,
-    compute_connected_components,
-    partition_by_component,
-)
+from matcher.spark.operators import build_decision_edges, compute_connected_components, partition_by_component
 from matcher.spark.partition_encoder import PartitionEncoder
 from matcher.spark.pipeline import SparkEngine, SparkRows, fit_transform_rows
 from matcher.spark.previous_result import PreviousMetadata, build_previous_edges, load_previous_result
@@ -100,7 +92,7 @@ def _run_dedupe(job: Job, data: SparkInputs, options: SparkDedupeOptions) -> Dat
     decision_tables = collect_decision_tables(options.decisions)
     parsed_decisions = parse_decisions(decision_tables, schema.build_table(), schema.build_table())
     packed_rows = job.load_frame(pack_rows(frame))
-    job.scale_partitions(packed_rows.row_count)
+    job.scale_partitions()
     previous = options.previous
     previous_rows, metadata = (None, None) if previous is None else load_previous_result(job, previous, schema)
 

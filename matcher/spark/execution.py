@@ -11,6 +11,7 @@ Spark Connect, and Databricks serverless does not support it.
 import functools
 import gc
 import inspect
+import math
 import pickle
 import uuid
 import zlib
@@ -31,6 +32,8 @@ from matcher.errors import MatcherError
 from matcher.spark.blocks import Partitioned, read_blocks, serialize_table, write_blocks
 
 ROWS_PER_TASK = 200_000  # a task holds its rows in memory; this many take some seconds and under 100 MB of input
+# A task takes up to twice as many rows if they fit in this size, since fewer tasks need fewer copies of each name.
+_NARROW_TASK_BYTES = 20_000_000
 
 # Tags are strings because Spark inlines a number in its generated code, and would compile it again for each.
 _BLOCK_SCHEMA = StructType().add("tag", StringType()).add("partition", IntegerType()).add("block", BinaryType())
@@ -90,6 +93,7 @@ class Job:
         self.session = session
         self.partition_count = partition_count or _measure_default_parallelism(session)
         self._is_partition_count_fixed = partition_count is not None
+        self._min_task_count = 1.0  # for the largest loaded frame
         self._context = getattr(session, "sparkContext", None)
         parent_directory = _find_checkpoint_directory(session)
         self._checkpoint_directory = parent_directory and f"{parent_directory}/matcher-{uuid.uuid4().hex}"
@@ -104,11 +108,11 @@ class Job:
             writer = self._placeholder_rows.limit(0).write.options(**options)
             writer.parquet(self._checkpoint_directory, mode="overwrite", partitionBy="partition")
 
-    def scale_partitions(self, row_count: int) -> None:
-        """Use enough partitions for `row_count` rows, unless the caller chose the number. Call it before any stage."""
+    def scale_partitions(self) -> None:
+        """Use enough partitions for the loaded frames, unless the caller chose the number. Call it before any stage."""
         if not self._is_partition_count_fixed:
             # A multiple of the parallelism leaves no core idle at the end of a stage.
-            self.partition_count *= max(1, -(-row_count // (ROWS_PER_TASK * self.partition_count)))
+            self.partition_count *= math.ceil(self._min_task_count / self.partition_count)
 
     def broadcast(self, value: Any) -> Any:
         """Return a handle whose `value` attribute tasks can read."""
@@ -126,14 +130,18 @@ class Job:
         """Compute `frame` once, and distribute its batches round-robin over the partitions."""
 
         def write_partition(batches: Iterator[pa.RecordBatch]) -> Iterator[_TaggedBlock]:
-            row_count = 0
+            row_count = byte_count = 0
             for partition, batch in enumerate(batches, get_partition_id()):
                 row_count += len(batch)
+                byte_count += batch.nbytes
                 yield from (("0", partition, block) for block in serialize_table(pa.table(batch)))
-            yield _DRIVER_TAG, 0, pickle.dumps(row_count)
+            yield _DRIVER_TAG, 0, pickle.dumps((row_count, byte_count))
 
-        blocks, row_counts = self._compute_blocks(frame, write_partition)
-        return Dataset(blocks.where("tag = '0'"), _convert_schema(frame.schema), sum(row_counts))
+        blocks, sizes = self._compute_blocks(frame, write_partition)
+        row_count, byte_count = map(sum, zip((0, 0), *sizes, strict=True))
+        task_count = min(row_count / ROWS_PER_TASK, max(row_count / ROWS_PER_TASK / 2, byte_count / _NARROW_TASK_BYTES))
+        self._min_task_count = max(self._min_task_count, task_count)
+        return Dataset(blocks.where("tag = '0'"), _convert_schema(frame.schema), row_count)
 
     def run_stage(self, task: Callable[..., tuple[Output, ...]], *inputs: Dataset) -> list[Any]:
         """Call `task` once for each partition, with that partition's table of each of `inputs`, which may be empty.
@@ -265,10 +273,10 @@ def _freeze_loaded_modules() -> None:
 
 
 def _read_inputs(batches: Iterator[pa.RecordBatch], schemas: list[pa.Schema]) -> list[pa.Table]:
-    blocks_by_tag: dict[str, list[bytes]] = {}
+    blocks_by_tag: dict[str, list[pa.Buffer]] = {}
     for batch in batches:
-        for tag, block in zip(batch["tag"].to_pylist(), batch["block"].to_pylist(), strict=True):
-            blocks_by_tag.setdefault(tag, []).append(block)
+        for tag, block in zip(batch["tag"].to_pylist(), batch["block"], strict=True):
+            blocks_by_tag.setdefault(tag, []).append(block.as_buffer())
     return [read_blocks(blocks_by_tag.pop(str(index), []), schema) for index, schema in enumerate(schemas)]
 
 

@@ -18,7 +18,7 @@ from matcher.runtime.hashing import combine_hashes
 from matcher.spark.blocks import Partitioned, explode_lists, group_into_lists, partition_by
 from matcher.spark.execution import Collected, Dataset, Job
 from matcher.spark.operators import build_requests, drop_duplicates, fetch_rows, find_rows, join_keys, sum_columns
-from matcher.spark.partition_encoder import FieldTotals, PartitionEncoder, Statistic, get_records
+from matcher.spark.partition_encoder import FieldTotals, PartitionEncoder, Statistic, explode_counts, get_records
 
 _ENTITY_COLUMNS = EntityKeys._fields
 
@@ -110,11 +110,9 @@ def attach_counts(job: Job, records: Dataset, names: Dataset, occurrences: Datas
         value_records = find_rows(record_table, "key", to_numpy(occurrence_table["record"])[has_same_counter])
         name_records, name_keys = explode_lists(record_table["names"])
         name_indices, matched_names = join_keys(name_table, "key", to_numpy(name_keys))
-        entry_names, from_names = explode_lists(matched_names["counts"])
+        entry_names, from_names = explode_counts(matched_names)
         counts = group_into_lists(
-            pa.concat_tables(
-                [from_values.filter(has_same_counter), pa.table(from_names.flatten(), from_values.column_names)]
-            ),
+            pa.concat_tables([from_values.filter(has_same_counter), from_names]),
             np.append(value_records, name_records[name_indices[entry_names]]),
             len(record_table),
         )

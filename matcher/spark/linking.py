@@ -87,7 +87,7 @@ def _run_link(job: Job, queries: DataFrame, reference: DataFrame, options: Spark
     columns = resolve_columns(reference_header, options.comparison, is_linking=True, name_column=ref_name)
     reference_schema = InputSchema(reference.columns, ref_name, ref_id, columns)
     packed_queries, packed_reference = job.load_frame(pack_rows(queries)), job.load_frame(pack_rows(reference))
-    job.scale_partitions(max(packed_queries.row_count, packed_reference.row_count))
+    job.scale_partitions()
     reference_schema = infer_field_types(job, packed_reference, reference_schema, rules.placeholders)
     query_columns = resolve_query_columns(query_header, columns, query_name)
     query_schema = InputSchema(queries.columns, query_name, query_id, query_columns, reference_schema.type_names)

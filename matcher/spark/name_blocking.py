@@ -15,7 +15,6 @@ from matcher.blocking.similarity_join import (
     probe_index,
 )
 from matcher.blocking.sorted_neighborhood import DIRECTIONS, find_neighbors_within, find_query_neighbors, sort_variants
-from matcher.names.normalization.flags import VARIANT_DTYPE
 from matcher.names.vocabulary.weighting import SparseRows
 from matcher.runtime.arrays import (
     BoolArray,
@@ -37,7 +36,8 @@ from matcher.runtime.hashing import find_indices
 from matcher.spark.blocks import Partitioned, convert_binary_to_structs, explode_lists, partition_by
 from matcher.spark.execution import ROWS_PER_TASK, Dataset, Job
 from matcher.spark.name_vectors import Variants
-from matcher.spark.operators import collect_sums, drop_duplicates
+from matcher.spark.operators import drop_duplicates
+from matcher.spark.partition_encoder import SORT_KEY_DTYPE
 
 HOT_TERM_PROBE_COUNT = ROWS_PER_TASK // 4
 KeyPairs = tuple[Int64Array, Int64Array]
@@ -84,17 +84,18 @@ def generate_name_pairs(
         pair_sets = [_select_top_k(similar_variants, parameters), *_find_sorted_neighbors(*neighbor_tables)]
         return partition_pairs(pair_sets, is_self_join=is_self_join)
 
-    plan = build_shard_plan(job, variants.prefix_term_counts)
+    plan = build_shard_plan(variants.sampled_prefix_terms, job.partition_count)
     similar = find_similar_variants(job, variants.vectors, reference.vectors, plan, term_count, parameters)
     sides = [reference] if is_self_join else [reference, variants]
     pairs = job.map_partitions(list_pairs, similar, *(side.sort_keys for side in sides))
     return job.map_partitions(drop_duplicates, pairs)
 
 
-def build_shard_plan(job: Job, prefix_term_counts: Dataset) -> ShardPlan:
-    terms, counts = map(to_numpy, collect_sums(job, prefix_term_counts, min_count=HOT_TERM_PROBE_COUNT + 1)[0])
-    shard_counts = np.minimum(-(-counts // HOT_TERM_PROBE_COUNT), job.partition_count)
-    return ShardPlan(job.partition_count, terms, compute_offsets(shard_counts))
+def build_shard_plan(sampled_terms: IntArray, partition_count: int) -> ShardPlan:
+    """`sampled_terms` are the probes' prefix terms in one partition. The plan never changes a result."""
+    shard_counts = -(-np.bincount(sampled_terms) * partition_count // HOT_TERM_PROBE_COUNT)
+    hot_terms = np.flatnonzero(shard_counts > 1)
+    return ShardPlan(partition_count, hot_terms, compute_offsets(np.minimum(shard_counts[hot_terms], partition_count)))
 
 
 def partition_pairs(pair_sets: list[KeyPairs], *, is_self_join: bool) -> Partitioned:
@@ -186,7 +187,7 @@ def _find_sorted_neighbors(*tables: pa.Table) -> Iterator[KeyPairs]:
     """`tables` are the `sort_keys` of the reference and, unless it is a self-join, of the queries."""
     for direction_index, direction in enumerate(DIRECTIONS):
         sides = [_select_variants(table, "direction", direction_index) for table in tables]
-        reference, *queries = (convert_binary_to_structs(side["variant"], VARIANT_DTYPE) for side in sides)
+        reference, *queries = (convert_binary_to_structs(side["variant"], SORT_KEY_DTYPE) for side in sides)
         sorted_variants = sort_variants(reference, direction)
         left, right = (
             find_query_neighbors(sorted_variants, *queries) if queries else find_neighbors_within(sorted_variants)

@@ -1,14 +1,16 @@
 """Each name's variants, with their TF-IDF vectors, block keys and prefix counts."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.recfunctions import require_fields
 
 from matcher.blocking.similarity_join import BlockingParameters, compute_norm_levels
 from matcher.blocking.sorted_neighborhood import DIRECTIONS, compute_block_keys
-from matcher.names.vocabulary.tfidf import compute_prefix_hashes, count_prefixes
-from matcher.runtime.arrays import StructArray, rank_within_runs, to_numpy
+from matcher.names.vocabulary.tfidf import compute_prefix_hashes, compute_tfidf_vectors, count_prefixes
+from matcher.runtime.arrays import IntArray, StructArray, rank_within_runs, to_numpy
 from matcher.runtime.hashing import combine_hashes
 from matcher.runtime.parallel import Workers
 from matcher.spark.blocks import (
@@ -20,14 +22,19 @@ from matcher.spark.blocks import (
     group_into_lists,
     partition_by,
 )
-from matcher.spark.execution import Dataset, Job, Output
+from matcher.spark.execution import Collected, Dataset, Job, Output, get_partition_id
 from matcher.spark.operators import find_rows
 from matcher.spark.partition_encoder import (
     PREFIX_COUNTER,
+    SCORED_VARIANT_DTYPE,
+    SORT_KEY_DTYPE,
+    AttachedCounts,
     PartitionEncoder,
     build_count_table,
     compute_variant_keys,
     pack_prefix_counts,
+    read_names,
+    write_names,
 )
 
 
@@ -35,17 +42,19 @@ class Variants(NamedTuple):
     """The variants of some names. A variant is identified by its `name` key and its `position` in that name."""
 
     vectors: Dataset  # `prefix` has the terms that the similarity join's prefix filter keeps
-    prefix_term_counts: Dataset  # partial sums, by term
     sort_keys: Dataset  # a row for each direction, by block of the sorted neighborhood
     prefix_hashes: Dataset  # by first token, which variants that share a prefix have in common
+    sampled_prefix_terms: IntArray  # of one partition, which is a uniform sample because names are partitioned by hash
 
 
 def build_variants(job: Job, names: Dataset, encoder: PartitionEncoder, parameters: BlockingParameters) -> Variants:
     """Encode the distinct normalized `names`."""
 
     def encode_names(table: pa.Table) -> tuple[Output, ...]:
-        encoded = encoder.encode_names(table)
-        normalized, vectors = encoded.names, encoded.vectors
+        normalized = read_names(table)
+        tokenized = encoder.tokenize_names(normalized)
+        lexicon = encoder.name_encoder.value.lexicon
+        vectors = compute_tfidf_vectors(tokenized, lexicon, encoder.options.settings, Workers())
         levels, entry_rows = compute_norm_levels(vectors, parameters.min_similarity)
         is_prefix = (levels > 0) & (vectors.terms >= 0)
         lengths = np.diff(vectors.offsets)
@@ -58,8 +67,7 @@ def build_variants(job: Job, names: Dataset, encoder: PartitionEncoder, paramete
                 vectors.terms[is_prefix], np.bincount(entry_rows[is_prefix], minlength=len(lengths))
             ),
         }
-        terms, term_counts = np.unique(vectors.terms[is_prefix], return_counts=True)
-        hashes = compute_prefix_hashes(encoded.tokenized)
+        hashes = compute_prefix_hashes(tokenized)
         prefixes = {
             "name": name_keys,
             "key": compute_variant_keys(normalized),
@@ -67,16 +75,17 @@ def build_variants(job: Job, names: Dataset, encoder: PartitionEncoder, paramete
         }
         return (
             pa.table(identity | vector_columns),
-            Partitioned(pa.table({"term": terms, "count": term_counts}), terms),
             _partition_by_block(pa.table(identity), normalized.variants),
             Partitioned(pa.table(prefixes), hashes[0]),
+            Collected(vectors.terms[is_prefix & (get_partition_id() == 0)]),
         )
 
-    return Variants(*job.run_stage(encode_names, names))
+    vectors, sort_keys, prefix_hashes, samples = job.run_stage(encode_names, names)
+    return Variants(vectors, sort_keys, prefix_hashes, np.concatenate(samples))
 
 
 def attach_prefix_counts(job: Job, names: Dataset, variants: Variants, reference: Variants) -> Dataset:
-    """Add `counts` to `names`: how many `reference` variants share each prefix of each of their `variants`."""
+    """Return `names` as they are scored: with how many `reference` variants share each prefix of their `variants`."""
 
     def count_partition(*tables: pa.Table) -> Partitioned:
         hashes = [np.ascontiguousarray(convert_lists_to_matrix(table["hashes"]).T) for table in tables]
@@ -86,8 +95,13 @@ def attach_prefix_counts(job: Job, names: Dataset, variants: Variants, reference
 
     def attach_counts(table: pa.Table, counts: pa.Table) -> pa.Table:
         entries = build_count_table(PREFIX_COUNTER, counts["key"], counts["count"])
-        name_indices = find_rows(table, "key", to_numpy(counts["name"]))
-        return table.append_column("counts", group_into_lists(entries, name_indices, len(table)))
+        if "strings" in table.column_names:  # other columns are compared, so a task encodes the raw name again
+            lists = group_into_lists(entries, find_rows(table, "key", to_numpy(counts["name"])), len(table))
+            return table.select(["key", "strings"]).append_column("counts", lists)
+        normalized = read_names(table)
+        scored_variants = require_fields(normalized.variants, SCORED_VARIANT_DTYPE)
+        scored_variants["prefix_counts"] = AttachedCounts(entries).lookup_prefix_counts(normalized)
+        return write_names(replace(normalized, variants=scored_variants))
 
     sides = [variants] if reference is variants else [variants, reference]
     prefix_counts = job.map_partitions(count_partition, *(side.prefix_hashes for side in sides))
@@ -95,7 +109,7 @@ def attach_prefix_counts(job: Job, names: Dataset, variants: Variants, reference
 
 
 def _partition_by_block(identity: pa.Table, variants: StructArray) -> Partitioned:
-    table = identity.append_column("variant", convert_structs_to_binary(variants))
+    table = identity.append_column("variant", convert_structs_to_binary(require_fields(variants, SORT_KEY_DTYPE)))
     copies, keys = [], []
     for index, direction in enumerate(DIRECTIONS):
         copies.append(table.append_column("direction", pa.array(np.full(len(table), index, np.int8))))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from matcher.runtime.arrays import (
     Int64Array,
@@ -37,13 +36,9 @@ def sum_columns(table: pa.Table, count_columns: Sequence[str] = ("count",)) -> p
     return sums.rename_columns([*key_columns, *count_columns])
 
 
-def collect_sums(job: Job, *datasets: Dataset, min_count: int = 0) -> list[list[pa.Array]]:
+def collect_sums(job: Job, *datasets: Dataset) -> list[list[pa.Array]]:
     """Return the columns of `sum_columns` of each dataset, whose rows with equal keys must share a partition."""
-
-    def sum_partition(*tables: pa.Table) -> list[pa.Table]:
-        return [sums.filter(pc.greater_equal(sums["count"], min_count)) for sums in map(sum_columns, tables)]
-
-    results = job.collect_results(sum_partition, *datasets)
+    results = job.collect_results(lambda *tables: list(map(sum_columns, tables)), *datasets)
     return [list(map(combine_chunks, pa.concat_tables(parts).columns)) for parts in zip(*results, strict=True)]
 
 

@@ -1,8 +1,8 @@
 """Encode any subset of a table exactly as it would be encoded within the whole table.
 
-A record is shuffled as its raw `strings` or, if only names are compared, as its normalized name, with the `counts`
-that the whole table gives it. From those and the broadcast vocabulary, a task rebuilds the local engine's arrays for
-only the records that it receives.
+A record is shuffled as its raw `strings`, with the `counts` that the whole table gives it. If only names are compared,
+it is a normalized name with its prefix counts. From those and the broadcast vocabulary, a task rebuilds the local
+engine's arrays for only the records that it receives.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from matcher.blocking.sorted_neighborhood import DIRECTIONS
 from matcher.fields.columns import get_column_names
 from matcher.fields.frequencies import KeyCounts, ValueFrequencies
 from matcher.fields.record_encoder import EncodedRecords, FittedRecordEncoder, transform_records
@@ -26,11 +27,12 @@ from matcher.names.features.pair_buffer import build_name_arrays
 from matcher.names.normalization.flags import VARIANT_DTYPE
 from matcher.names.normalization.normalizer import NormalizedNames, NormalizedRows
 from matcher.names.normalization.rule_compiler import CompiledRules
-from matcher.names.vocabulary.tfidf import MAX_PREFIX_LENGTH, build_tokenized_names
+from matcher.names.vocabulary.tfidf import MAX_PREFIX_LENGTH, TokenizedNames, build_tokenized_names
 from matcher.names.vocabulary.tokens import split_tokens
 from matcher.options import EncodingOptions
 from matcher.runtime.arrays import (
     Int64Array,
+    IntArray,
     UInt8Array,
     combine_chunks,
     compute_offsets,
@@ -40,9 +42,16 @@ from matcher.runtime.arrays import (
 )
 from matcher.runtime.hashing import build_hash_table, combine_hashes, find_indices, hash_strings
 from matcher.runtime.parallel import Workers
-from matcher.spark.blocks import build_list_array, convert_binary_to_structs, convert_structs_to_binary
+from matcher.spark.blocks import build_list_array, convert_binary_to_structs, convert_structs_to_binary, explode_lists
 from matcher.spark.operators import select_unique_keys
 from matcher.spark.schema import InputSchema
+
+# Only the sorted neighborhood reads these fields. They are half of a variant, and scoring copies a name several times.
+SORT_KEY_DTYPE = np.dtype([(field, VARIANT_DTYPE[field]) for field in (*DIRECTIONS, "letter_count")])
+SCORED_VARIANT_DTYPE = np.dtype(
+    [field for field in VARIANT_DTYPE.descr if field not in SORT_KEY_DTYPE.descr]
+    + [("prefix_counts", "u1", (MAX_PREFIX_LENGTH,))]
+)
 
 
 def write_names(names: NormalizedNames) -> pa.Table:
@@ -51,19 +60,19 @@ def write_names(names: NormalizedNames) -> pa.Table:
     return pa.table(
         {
             "key": names.hashes,
-            "variant_strings": build_list_array(names.strings, variant_counts),
+            "variant_strings": build_list_array(names.strings.cast(pa.string()), variant_counts),
             "variants": build_list_array(convert_structs_to_binary(names.variants), variant_counts),
         }
     )
 
 
-def read_names(table: pa.Table) -> NormalizedNames:
+def read_names(table: pa.Table, variant_dtype: np.dtype = VARIANT_DTYPE) -> NormalizedNames:
     strings = combine_chunks(table["variant_strings"])
     return NormalizedNames(
         to_numpy(table["key"]),
         compute_offsets(to_numpy(strings.value_lengths())),
-        strings.flatten(),
-        convert_binary_to_structs(combine_chunks(table["variants"]).flatten(), VARIANT_DTYPE),
+        strings.flatten().cast(pa.large_string()),
+        convert_binary_to_structs(combine_chunks(table["variants"]).flatten(), variant_dtype),
     )
 
 
@@ -91,12 +100,10 @@ class FieldTotals(NamedTuple):
 
 
 class AttachedCounts:
-    """The entries of a table's `counts` column, if it has one."""
+    """Counts by counter and key: the `entries` of a `counts` column, as from `build_count_table`."""
 
-    def __init__(self, table: pa.Table | None = None) -> None:
-        self._fields = [np.empty(0, np.int64)] * 3
-        if table is not None and "counts" in table.column_names:
-            self._fields = [to_numpy(field) for field in combine_chunks(table["counts"]).flatten().flatten()]
+    def __init__(self, entries: pa.Table) -> None:
+        self._fields = list(map(to_numpy, entries.columns))
 
     def select_counter(self, counter: int, dtype: type = np.int32) -> KeyCounts:
         counters, keys, counts = self._fields
@@ -112,6 +119,14 @@ class AttachedCounts:
 def build_count_table(counter: int, keys: Any, counts: Any) -> pa.Table:
     """Return entries for a `counts` column. `keys` and `counts` are NumPy or Arrow arrays."""
     return pa.table([np.full(len(keys), counter, np.int32), keys, counts], schema=_COUNT_SCHEMA)
+
+
+def explode_counts(table: pa.Table) -> tuple[IntArray, pa.Table]:
+    """Return the row index of each entry of the `counts` column, and the entries. Without that column there is none."""
+    if "counts" not in table.column_names:
+        return np.empty(0, np.int64), _COUNT_SCHEMA.empty_table()
+    row_indices, entries = explode_lists(table["counts"])
+    return row_indices, pa.table(entries.flatten(), schema=_COUNT_SCHEMA)
 
 
 def compute_variant_keys(names: NormalizedNames) -> Int64Array:
@@ -149,17 +164,22 @@ class PartitionEncoder:
     def encode_shuffled(self, table: pa.Table) -> EncodedTable:
         """Encode shuffled records. A raw name has one string, and becomes a record with blank fields."""
         if not self.schema.resolved_columns:
-            return EncodedTable(to_string_array([]), self.encode_names(select_unique_keys(table)))
+            names = read_names(select_unique_keys(table), SCORED_VARIANT_DTYPE)
+            tokenized = self.tokenize_names(names)
+            arrays = build_name_arrays(tokenized, names.variants["prefix_counts"], Workers())
+            no_rows = NormalizedRows(names, np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int8), 0)
+            encoded = EncodedNames(self.name_encoder.value, no_rows, tokenized, arrays, thread_count=1)
+            return EncodedTable(to_string_array([]), encoded)
         column_count = 1 + len(self.schema.resolved_columns)
         padded = pc.list_slice(table["strings"], 0, column_count, return_fixed_size_list=True)
         values = combine_chunks(padded).flatten().fill_null("")
         columns = [values.take(np.arange(index, len(values), column_count)) for index in range(column_count)]
-        return self.encode_columns(columns, AttachedCounts(table))
+        return self.encode_columns(columns, table)
 
     def encode_rows(self, rows: pa.Table, columns: list[pa.Array], records: pa.Table) -> EncodedTable:
         """Encode keyed `rows`, given their `InputSchema.read_strings` and their shuffled `records`."""
         if self.schema.resolved_columns:
-            return self.encode_columns(columns, AttachedCounts(records))
+            return self.encode_columns(columns, records)
         names = self.encode_shuffled(records).names
         normalized = replace(
             names.normalized,
@@ -170,17 +190,12 @@ class PartitionEncoder:
         normalized.name_indices[~to_numpy(rows["has_name"])] = -1
         return EncodedTable(columns[0], replace(names, normalized=normalized))
 
-    def encode_names(self, table: pa.Table) -> EncodedNames:
-        """Encode a table of normalized names, as those of a list without rows."""
-        names = read_names(table)
-        encoder = self.name_encoder.value
-        tokenized = build_tokenized_names(names, split_tokens(names.strings, Workers()), encoder.lexicon)
-        arrays = build_name_arrays(tokenized, AttachedCounts(table).lookup_prefix_counts(names), Workers())
-        normalized = NormalizedRows(names, np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int8), 0)
-        return EncodedNames(encoder, normalized, tokenized, arrays, thread_count=1)
+    def tokenize_names(self, names: NormalizedNames) -> TokenizedNames:
+        return build_tokenized_names(names, split_tokens(names.strings, Workers()), self.name_encoder.value.lexicon)
 
-    def encode_columns(self, columns: list[pa.Array], counts: AttachedCounts) -> EncodedTable:
-        """Encode the output of `InputSchema.read_strings`, which must have more than the names."""
+    def encode_columns(self, columns: list[pa.Array], shuffled: pa.Table) -> EncodedTable:
+        """Encode the output of `InputSchema.read_strings`, with resolved columns, by the `counts` of `shuffled`."""
+        counts = AttachedCounts(explode_counts(shuffled)[1])
         records = self._encode_records(columns, counts)
         names = records.encoded_names
         names.arrays.variants["prefix_counts"] = counts.lookup_prefix_counts(names.names)

@@ -22,12 +22,7 @@ from matcher.spark.partition_encoder import PartitionEncoder
 from matcher.spark.record_blocking import RecordBlocks, build_record_blocks, generate_record_pairs
 from matcher.spark.row_keys import KeyedRows
 from matcher.spark.schema import InputSchema
-from matcher.spark.scoring import (
-    EncodableDataset,
-    score_pairs,
-    select_name_pairs,
-    sum_over_sample,
-)
+from matcher.spark.scoring import EncodableDataset, score_pairs, select_name_pairs, sum_over_sample
 from matcher.spark.vocabulary import broadcast_vocabulary
 
 
@@ -46,7 +41,7 @@ def fit_transform_rows(
 
     With `has_unseen_names`, the fitted encoder will also read other names: queries, or those of a previous result.
     """
-    name_encoder = broadcast_vocabulary(job, rows.names, encoder, has_unseen_names=has_unseen_names)
+    name_encoder = broadcast_vocabulary(job, rows.names, rows.token_counts, encoder, has_unseen_names=has_unseen_names)
     encoder = replace(encoder, name_encoder=name_encoder)
     return _encode_rows(job, rows, encoder, None, is_linking=is_linking)
 

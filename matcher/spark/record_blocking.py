@@ -28,14 +28,13 @@ from matcher.spark.blocks import (
     Partitioned,
     convert_lists_to_matrix,
     convert_matrix_to_lists,
-    explode_lists,
     group_into_lists,
     partition_by,
 )
 from matcher.spark.execution import Dataset, Job, Output
 from matcher.spark.name_blocking import KeyPairs, partition_pairs
 from matcher.spark.operators import drop_duplicates, join_keys
-from matcher.spark.partition_encoder import PartitionEncoder, Statistic, build_count_table, get_records
+from matcher.spark.partition_encoder import PartitionEncoder, Statistic, build_count_table, explode_counts, get_records
 
 
 class RecordBlocks(NamedTuple):
@@ -71,7 +70,7 @@ def build_record_blocks(
         members = members.append_column("partition_key", pa.array(batch.partition_keys[by_name.record_indices]))
         rare = build_rare_value_keys(batch)
         rare_members = _list_members(batch, rare.record_indices, compute_name_sort_keys(batch))
-        counts = _append_entities_per_name(table["counts"], batch)
+        counts = _append_entities_per_name(table, batch)
         return (
             partition_by(table.select(["key", "strings"]).append_column("counts", counts), "key"),
             partition_by(members.append_column("name", pa.array(name_keys)), "name"),
@@ -125,10 +124,9 @@ def _orient_name_pairs(job: Job, name_pairs: Dataset, records_by_name: Dataset) 
     return job.map_partitions(swap_names, job.map_partitions(count_left, name_pairs, records_by_name), records_by_name)
 
 
-def _append_entities_per_name(counts: pa.ChunkedArray, records: Records) -> pa.Array:
-    record_indices, entries = explode_lists(counts)
-    tables = [pa.table(entries.flatten(), [field.name for field in entries.type])]
-    index_arrays = [record_indices]
+def _append_entities_per_name(table: pa.Table, records: Records) -> pa.Array:
+    record_indices, entries = explode_counts(table)
+    tables, index_arrays = [entries], [record_indices]
     for index, entity_counts in enumerate(records.entities_per_name):
         if entity_counts is not None:
             tables.append(

@@ -14,9 +14,10 @@ from matcher.resolution.decisions.row_resolver import RowResolver
 from matcher.runtime.arrays import Int8Array, Int64Array, IntArray, join_sorted_keys, take_or_default, to_bool_mask
 from matcher.runtime.parallel import Workers
 from matcher.spark.blocks import Partitioned, build_list_array, partition_by
-from matcher.spark.execution import Dataset, Job
+from matcher.spark.execution import Dataset, Job, Output
 from matcher.spark.operators import select_unique_keys
-from matcher.spark.partition_encoder import AttachedCounts, PartitionEncoder, write_names
+from matcher.spark.partition_encoder import PartitionEncoder, write_names
+from matcher.spark.vocabulary import count_tokens
 
 
 class KeyedRows(NamedTuple):
@@ -27,11 +28,13 @@ class KeyedRows(NamedTuple):
             all its values.
         names: The normalized names. If other columns are compared, each has one raw name in `strings`.
         records: Empty if only names are compared. `names` has the keys of the name and of its aliases.
+        token_counts: The document frequencies in each partition of `names`, by token.
     """
 
     rows: Dataset
     names: Dataset
     records: Dataset
+    token_counts: Dataset
 
 
 class _RowKeys(NamedTuple):
@@ -75,8 +78,12 @@ def add_row_keys(job: Job, rows: Dataset, encoder: PartitionEncoder, decisions: 
             partition_by(select_unique_keys(_build_record_table(keys, strings, record_rows)), "key"),
         )
 
+    def select_distinct(names: pa.Table, records: pa.Table) -> tuple[Output, ...]:
+        names = select_unique_keys(names)
+        return names, select_unique_keys(records), count_tokens(names)
+
     keyed_rows, names, records = job.run_stage(add_keys, rows)
-    return KeyedRows(keyed_rows, *job.run_stage(lambda *tables: tuple(map(select_unique_keys, tables)), names, records))
+    return KeyedRows(keyed_rows, *job.run_stage(select_distinct, names, records))
 
 
 def _select_raw_names(keys: _RowKeys) -> pa.Array:
@@ -117,7 +124,7 @@ def _compute_keys(encoder: PartitionEncoder, columns: list[pa.Array]) -> _RowKey
             np.zeros_like(name_keys),
             normalized.annotation_flags,
         )
-    encoded = encoder.encode_columns(columns, AttachedCounts()).records
+    encoded = encoder.encode_columns(columns, pa.table({})).records
     assert encoded is not None
     normalized = encoded.encoded_names.normalized
     return _RowKeys(

@@ -18,12 +18,12 @@ from matcher.names.vocabulary.synonyms import add_synonyms, collect_contexts, fi
 from matcher.names.vocabulary.token_attributes import build_lexicon
 from matcher.names.vocabulary.tokens import load_priors, split_tokens
 from matcher.names.vocabulary.vocabulary import Vocabulary, build_vocabulary, count_document_frequencies
-from matcher.runtime.arrays import combine_chunks, get_utf8_buffers, to_numpy, to_string_array
+from matcher.runtime.arrays import combine_chunks, get_utf8_buffers, take_or_default, to_numpy, to_string_array
 from matcher.runtime.hashing import combine_hashes, hash_strings
 from matcher.runtime.parallel import Workers
 from matcher.settings import Settings
 from matcher.spark.blocks import Partitioned, convert_binary_to_structs, convert_structs_to_binary, partition_by
-from matcher.spark.execution import Dataset, Job
+from matcher.spark.execution import Collected, Dataset, Job
 from matcher.spark.operators import collect_sums, drop_duplicates, sum_columns
 from matcher.spark.partition_encoder import PartitionEncoder, read_names, write_names
 
@@ -46,24 +46,30 @@ def broadcast_affixes(job: Job, rows: Dataset, encoder: PartitionEncoder) -> Any
         raw_names = collapse_whitespace(raw_names).unique()
         return Partitioned(pa.table({"name": raw_names}), hash_strings(raw_names))
 
-    def parse_names(table: pa.Table) -> tuple[pa.Table, Partitioned]:
+    def parse_names(table: pa.Table) -> tuple[Partitioned, Partitioned]:
+        """A name goes to the task that has the qualifiers of which it may be the stem."""
         parsed = parse_chunk(combine_chunks(table["name"]).unique(), encoder.rules)
+        offsets = parsed.names.offsets
+        primary_indices = np.where(np.diff(offsets), offsets[:-1], -1)
         qualifiers = pa.table({"qualifier": convert_structs_to_binary(parsed.qualifiers)})
-        return write_names(parsed.names), Partitioned(qualifiers, parsed.qualifiers["stem_hash"])
+        return (
+            Partitioned(
+                write_names(parsed.names), take_or_default(parsed.names.variants["letters_hash"], primary_indices)
+            ),
+            Partitioned(qualifiers, parsed.qualifiers["stem_hash"]),
+        )
 
-    def count_qualifiers(table: pa.Table) -> ChainCounts:
-        return count_chain_qualifiers(convert_binary_to_structs(table["qualifier"], QUALIFIER_DTYPE))
-
-    def select_sample(table: pa.Table) -> pa.Table:
-        names = read_names(table)
-        return drop_duplicates(sample_names(names.strings, names.variants, names.offsets, raw_name_count, chain_counts))
+    def select_sample(name_table: pa.Table, qualifier_table: pa.Table) -> tuple[Collected, Collected]:
+        names = read_names(name_table)
+        counts = count_chain_qualifiers(convert_binary_to_structs(qualifier_table["qualifier"], QUALIFIER_DTYPE))
+        sample = sample_names(names.strings, names.variants, names.offsets, raw_name_count, counts)
+        return Collected(drop_duplicates(sample)), Collected(counts)
 
     parsed_names, qualifiers = job.run_stage(parse_names, job.map_partitions(list_names, rows))
     raw_name_count = parsed_names.row_count
-    chain_counts = ChainCounts(
-        *map(np.concatenate, zip(*job.collect_results(count_qualifiers, qualifiers), strict=True))
-    )
-    sample = pa.concat_tables(job.collect_results(select_sample, parsed_names))
+    samples, chain_parts = job.run_stage(select_sample, parsed_names, qualifiers)
+    sample = pa.concat_tables(samples)
+    chain_counts = ChainCounts(*map(np.concatenate, zip(*chain_parts, strict=True)))
     count_background = load_priors(encoder.options.settings.priors).lookup_counts
     affixes = fit_affixes(sample, chain_counts, encoder.rules.phrases, count_background, Workers())
     if not affixes:
@@ -78,17 +84,20 @@ def broadcast_rules(job: Job, settings: Settings) -> Any:
     return job.broadcast(fit_name_encoder(to_string_array([]), settings, Workers()))
 
 
-def broadcast_vocabulary(job: Job, names: Dataset, encoder: PartitionEncoder, *, has_unseen_names: bool) -> Any:
+def count_tokens(names: pa.Table) -> Partitioned:
+    """Return the document frequencies in one partition of the distinct normalized `names`."""
+    normalized = read_names(names)
+    tokens = split_tokens(normalized.strings, Workers())
+    counts = count_document_frequencies(normalized, tokens)
+    return Partitioned(pa.table({"token": tokens.strings, "count": counts}), tokens.hashes)
+
+
+def broadcast_vocabulary(
+    job: Job, names: Dataset, token_counts: Dataset, encoder: PartitionEncoder, *, has_unseen_names: bool
+) -> Any:
     """Fit and broadcast a FittedNameEncoder for the distinct normalized `names`, without prefix counts."""
     settings = encoder.options.settings
-
-    def count_tokens(table: pa.Table) -> Partitioned:
-        normalized = read_names(table)
-        tokens = split_tokens(normalized.strings, Workers())
-        counts = count_document_frequencies(normalized, tokens)
-        return Partitioned(pa.table({"token": tokens.strings, "count": counts}), tokens.hashes)
-
-    tokens, counts = collect_sums(job, job.map_partitions(count_tokens, names))[0]
+    tokens, counts = collect_sums(job, token_counts)[0]
     priors = load_priors(settings.priors)
     vocabulary = build_vocabulary(tokens, to_numpy(counts), names.row_count, priors, settings.synonym_measure)
     fitted = _fit_synonyms(job, names, vocabulary)
