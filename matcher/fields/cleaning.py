@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from matcher.names.normalization.text_columns import replace_matches
 from matcher.names.normalization.unicode import fold_strings
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.resources import RULES_DIRECTORY
@@ -36,8 +37,8 @@ ROUNDED_PATTERN = r"^\d(?:[.,]\d+)?e\+?\d\d$|^\d{11,}0000$"
 ROUNDED_OR_MASKED_PATTERN = rf"{ROUNDED_PATTERN}|^\d[.,]\d+e\+?\d+$|\*\*|xxx|###"
 
 
-def replace_pattern(strings: pa.Array, pattern: str, replacement: str = "") -> pa.Array:
-    return pc.replace_substring_regex(strings, pattern, replacement)
+def remove_matches(strings: pa.Array, pattern: str) -> pa.Array:
+    return replace_matches(strings, pattern, "")
 
 
 def clear_matches(strings: pa.Array, pattern: str) -> pa.Array:
@@ -58,9 +59,9 @@ def transform_selected(strings: pa.Array, is_selected: pa.Array, transform: Call
 
 
 def _fold_unicode(strings: pa.Array) -> pa.Array:
-    strings = replace_pattern(strings, r"(^|[ \d])[€£¥₹]", r"\1$")  # folding drops symbols; amounts need theirs
+    strings = replace_matches(strings, r"(^|[ \d])[€£¥₹]", r"\1$")  # folding drops symbols; amounts need theirs
     # Folding makes each CJK character a token, but two towns that share a character are not similar.
-    return replace_pattern(fold_strings(strings), r" ([\p{Han}\p{Hangul}]) ", r"\1")
+    return replace_matches(fold_strings(strings), r" ([\p{Han}\p{Hangul}]) ", r"\1")
 
 
 def fold_values(strings: pa.Array) -> pa.Array:
@@ -71,7 +72,9 @@ def fold_values(strings: pa.Array) -> pa.Array:
 
 def prepare_values(strings: pa.Array, placeholders: pa.Array) -> pa.Array:
     """Truncate and fold `strings`, and replace placeholders such as "n/a" with ""."""
-    strings = fold_values(pc.utf8_slice_codeunits(strings, 0, MAX_VALUE_LENGTH))
+    is_long = pc.greater(pc.binary_length(strings), MAX_VALUE_LENGTH)
+    strings = transform_selected(strings, is_long, lambda long: pc.utf8_slice_codeunits(long, 0, MAX_VALUE_LENGTH))
+    strings = fold_values(strings)
     missing_values = pa.concat_arrays([placeholders, to_string_array(get_value_list("blanks"))])
     return pc.if_else(pc.is_in(strings, missing_values), "", strings)
 
@@ -79,15 +82,13 @@ def prepare_values(strings: pa.Array, placeholders: pa.Array) -> pa.Array:
 def normalize_punctuation(strings: pa.Array) -> pa.Array:
     """Remove apostrophes, and replace each other run of punctuation or whitespace with one space."""
     # The pattern skips single spaces, which are most of the matches.
-    strings = replace_pattern(pc.replace_substring(strings, "'", ""), r"[^\pL\pN\pM]{2,}|[^\pL\pN\pM ]", " ")
+    strings = replace_matches(pc.replace_substring(strings, "'", ""), r"[^\pL\pN\pM]{2,}|[^\pL\pN\pM ]", " ")
     return pc.ascii_trim_whitespace(strings)
 
 
 def strip_float_suffix(strings: pa.Array) -> pa.Array:
     """Remove the ".0" that an integer acquires in a float column."""
-    return transform_selected(
-        strings, pc.ends_with(strings, ".0"), lambda floats: replace_pattern(floats, r"^(\d+)\.0$", r"\1")
-    )
+    return replace_matches(strings, r"^(\d+)\.0$", r"\1")
 
 
 def map_values(strings: pa.Array, replacements: dict[str, str]) -> pa.Array:

@@ -91,9 +91,9 @@ def estimate_entity_counts(
     return np.asarray(estimates).astype(np.int32)
 
 
-def count_ordered_pairs(counts: Int64Array) -> Int64Array:
-    """Return n * (n - 1) for each n of `counts`."""
-    return counts * (counts - 1)
+def count_ordered_pairs(counts: Int64Array) -> int:
+    """Return the sum of n * (n - 1) over `counts`."""
+    return int(counts @ (counts - 1))
 
 
 def compute_u_probability(total_entity_count: int, agreeing_pair_count: int) -> float:
@@ -121,7 +121,7 @@ def count_value_frequencies(type_name: str, values: FieldValues, entity_keys: En
     tokens = None if occurrences.tokens is None else count_keys(occurrences.tokens.keys)
     entity_counts = exact.counts.astype(np.int64)
     total_entity_count = int(entity_counts.sum())
-    u_probability = compute_u_probability(total_entity_count, int(count_ordered_pairs(entity_counts).sum()))
+    u_probability = compute_u_probability(total_entity_count, count_ordered_pairs(entity_counts))
     return ValueFrequencies(exact, coarse, tokens, total_entity_count, u_probability)
 
 

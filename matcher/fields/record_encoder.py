@@ -108,22 +108,7 @@ def fit_transform_records(
     is_site_level: bool,
 ) -> EncodedRecords:
     """Learn the vocabulary, the field types and the value frequencies of a table, and encode its rows."""
-    column_workers = workers.limit_for_rows(len(raw_names))
-    with workers.measure_stage(_STAGE):
-        placeholders = load_rules(settings).placeholders
-        cleaned_columns = [_clean_column(frame, column, None, placeholders, column_workers) for column in columns]
-    names = fit_transform_names(_append_aliases(raw_names, cleaned_columns), settings, workers)
-    with workers.measure_stage(_STAGE):
-        records, record_of_row = _build_records(names, cleaned_columns, len(raw_names), is_site_level, column_workers)
-        entity_keys = get_entity_keys(records, is_site_level=is_site_level)
-        frequencies = column_workers.map_items(
-            lambda index: count_value_frequencies(records.type_names[index], records.fields[index].values, entity_keys),
-            range(len(records.fields)),
-        )
-        type_names = [column.type_name for column in cleaned_columns]
-        encoder = FittedRecordEncoder(names.encoder, type_names, frequencies, is_site_level)
-        records = _add_entity_counts(records, encoder, column_workers, is_in_corpus=True)
-    return _build_result(names, raw_names, records, record_of_row, encoder, cleaned_columns)
+    return _encode_records(frame, raw_names, columns, settings, workers, None, is_site_level, is_in_corpus=True)
 
 
 def transform_records(
@@ -136,20 +121,63 @@ def transform_records(
     is_in_corpus: bool = False,
 ) -> EncodedRecords:
     """Encode queries or, if `is_in_corpus`, a slice of the rows that `encoder` was fitted on."""
-    column_workers = workers.limit_for_rows(len(raw_names))
+    settings = encoder.name_encoder.settings
+    return _encode_records(frame, raw_names, columns, settings, workers, encoder, encoder.is_site_level, is_in_corpus)
+
+
+def _encode_records(
+    frame: pd.DataFrame,
+    raw_names: pa.Array,
+    columns: list[ResolvedColumn],
+    settings: Settings,
+    workers: Workers,
+    encoder: FittedRecordEncoder | None,
+    is_site_level: bool,
+    is_in_corpus: bool,
+) -> EncodedRecords:
+    """Run the encoding stages. If `encoder` is None, fit each part of it when its input is ready."""
+    row_count = len(raw_names)
+    column_workers = workers.limit_for_rows(row_count)
     with workers.measure_stage(_STAGE):
-        placeholders = encoder.name_encoder.lexicon.rules.placeholders
+        placeholders = (encoder.name_encoder.lexicon.rules if encoder else load_rules(settings)).placeholders
         cleaned_columns = [
-            _clean_column(frame, column, type_name, placeholders, column_workers)
-            for column, type_name in zip(columns, encoder.type_names, strict=True)
+            _clean_column(frame, column, encoder.type_names[index] if encoder else None, placeholders, column_workers)
+            for index, column in enumerate(columns)
         ]
-    names = encoder.name_encoder.transform(_append_aliases(raw_names, cleaned_columns), workers)
+    all_names = _append_aliases(raw_names, cleaned_columns)
+    if encoder is None:
+        names = fit_transform_names(all_names, settings, workers)
+    else:
+        names = encoder.name_encoder.transform(all_names, workers)
     with workers.measure_stage(_STAGE):
-        records, record_of_row = _build_records(
-            names, cleaned_columns, len(raw_names), encoder.is_site_level, column_workers
+        records, record_of_row = _build_records(names, cleaned_columns, row_count, is_site_level, column_workers)
+        fields = list(zip(records.type_names, (field.values for field in records.fields), strict=True))
+        if encoder is None:
+            entity_keys = get_entity_keys(records)
+            frequencies = column_workers.map_items(lambda field: count_value_frequencies(*field, entity_keys), fields)
+            type_names = [cleaned.type_name for cleaned in cleaned_columns]
+            encoder = FittedRecordEncoder(names.encoder, type_names, frequencies, is_site_level)
+        counted_fields = column_workers.map_items(
+            lambda index: apply_frequencies(*fields[index], encoder.frequencies[index], is_in_corpus=is_in_corpus),
+            range(len(fields)),
         )
-        records = _add_entity_counts(records, encoder, column_workers, is_in_corpus=is_in_corpus)
-    return _build_result(names, raw_names, records, record_of_row, encoder, cleaned_columns)
+
+    alias_rows = [entry.rows for entry in _select_aliases(cleaned_columns).values()]
+    name_rows = np.concatenate([np.arange(row_count), *alias_rows], dtype=np.int32)
+    normalized = replace(  # without the rows of the aliases
+        names.normalized,
+        name_indices=names.normalized.name_indices[:row_count],
+        raw_name_hashes=names.normalized.raw_name_hashes[:row_count],
+        annotation_flags=names.normalized.annotation_flags[:row_count],
+    )
+    return EncodedRecords(
+        encoded_names=replace(names, normalized=normalized),
+        records=records._replace(fields=counted_fields),
+        record_of_row=record_of_row,
+        name_occurrences=NameOccurrences(name_rows, all_names, names.normalized.name_indices),
+        encoder=encoder,
+        notes=list(map(_describe_column, cleaned_columns)),
+    )
 
 
 def list_raw_names(
@@ -204,10 +232,6 @@ def _clean_alias_column(
     rows, indices = join_sorted_keys(cell_indices[usable], usable, codes)
     aliases = _Aliases(rows, raw_names.take(indices), cleaned_names.take(indices))
     return _CleanedColumn(column, type_name, hash_values(unique_values)[codes], unique_values, codes, aliases)
-
-
-def _select_compared(columns: list[_CleanedColumn]) -> list[_CleanedColumn]:
-    return [cleaned for cleaned in columns if not cleaned.column.is_partition_key]
 
 
 def _select_aliases(columns: list[_CleanedColumn]) -> dict[int, _Aliases]:
@@ -292,7 +316,7 @@ def _build_records(
     record_of_row = np.full(row_count, -1, np.int32)
     record_of_row[named_rows] = codes
 
-    compared = _select_compared(columns)
+    compared = [cleaned for cleaned in columns if not cleaned.column.is_partition_key]
     partition_value_keys = [keys[record_rows] for keys in value_keys[len(compared) :]]
     parsed_aliases = {
         index: _parse_aliases(columns[index].type_name, entry, indices, record_rows, workers)
@@ -319,18 +343,6 @@ def _build_records(
     return records, record_of_row
 
 
-def _add_entity_counts(
-    records: Records, encoder: FittedRecordEncoder, workers: Workers, *, is_in_corpus: bool
-) -> Records:
-    def encode_field(index: int) -> EncodedField:
-        values = records.fields[index].values
-        return apply_frequencies(
-            records.type_names[index], values, encoder.frequencies[index], is_in_corpus=is_in_corpus
-        )
-
-    return records._replace(fields=workers.map_items(encode_field, range(len(records.fields))))
-
-
 def _describe_column(cleaned: _CleanedColumn) -> str:
     column_name = cleaned.column.column_name
     row_count = len(cleaned.keys)
@@ -340,32 +352,3 @@ def _describe_column(cleaned: _CleanedColumn) -> str:
         return f"Matched within {column_name!r}{suffix}."
     usable_rows = f"{row_count - missing_count:,} of {row_count:,} rows have a usable value"
     return f"Compared {column_name!r} as {FIELD_TYPES[cleaned.type_name].public_name}: {usable_rows}."
-
-
-def _build_result(
-    names: EncodedNames,
-    raw_names: pa.Array,
-    records: Records,
-    record_of_row: Int32Array,
-    encoder: FittedRecordEncoder,
-    columns: list[_CleanedColumn],
-) -> EncodedRecords:
-    """Assemble the result, without the rows that `_append_aliases` added."""
-    row_count = len(record_of_row)
-    rows = np.concatenate(
-        [np.arange(row_count), *(entry.rows for entry in _select_aliases(columns).values())], dtype=np.int32
-    )
-    normalized = replace(
-        names.normalized,
-        name_indices=names.normalized.name_indices[:row_count],
-        raw_name_hashes=names.normalized.raw_name_hashes[:row_count],
-        annotation_flags=names.normalized.annotation_flags[:row_count],
-    )
-    return EncodedRecords(
-        encoded_names=replace(names, normalized=normalized),
-        records=records,
-        record_of_row=record_of_row,
-        name_occurrences=NameOccurrences(rows, _append_aliases(raw_names, columns), names.normalized.name_indices),
-        encoder=encoder,
-        notes=[_describe_column(cleaned) for cleaned in columns],
-    )

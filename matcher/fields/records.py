@@ -86,11 +86,11 @@ def compute_record_keys(name_keys: Int64Array, value_keys: Sequence[Int64Array])
     return record_keys
 
 
-def get_entity_keys(records: Records, *, is_site_level: bool) -> EntityKeys:
+def get_entity_keys(records: Records) -> EntityKeys:
     name_indices = records.name_indices
     location_types = [type_name for type_name in records.type_names if FIELD_TYPES[type_name].is_location]
     locations = None
-    if is_site_level and (location_type := select_location_type(location_types, is_site_level=True)):
+    if records.is_site_level and (location_type := select_location_type(location_types, is_site_level=True)):
         locations = records.fields[records.type_names.index(location_type)].values.coarse_keys
     return EntityKeys(records.traits.first_token_hashes[name_indices], records.names.hashes[name_indices], locations)
 

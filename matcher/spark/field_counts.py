@@ -41,7 +41,7 @@ def list_value_occurrences(job: Job, records: Dataset, encoder: PartitionEncoder
                     index_arrays.append(occurrences.record_indices)
         indices = np.concatenate(index_arrays)
         columns = {"record": batch.keys[indices], "counter": np.concatenate(counters), "key": np.concatenate(keys)}
-        for column, values in get_entity_keys(batch, is_site_level=encoder.options.is_site_level)._asdict().items():
+        for column, values in get_entity_keys(batch)._asdict().items():
             columns[column] = np.zeros(len(indices), np.int64) if values is None else values[indices]
         return pa.table(columns)
 
@@ -78,7 +78,7 @@ def count_values(job: Job, occurrences: Dataset, encoder: PartitionEncoder) -> t
         counts = estimate_entity_counts(*(to_numpy(sums[column]) for column in _ENTITY_COLUMNS)).astype(np.int64)
         counters = to_numpy(sums["counter"])
         exact_counts = [counts[counters == Statistic.EXACT.get_counter(index)] for index in column_indices]
-        totals = [(values.sum(), count_ordered_pairs(values).sum()) for values in exact_counts]
+        totals = [(values.sum(), count_ordered_pairs(values)) for values in exact_counts]
         value_counts = sums.select(["counter", "key"]).append_column("count", pa.array(counts))
         return pa.concat_tables([value_counts, sum_columns(token_counts)]), Collected(totals)
 

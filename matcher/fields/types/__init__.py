@@ -1,6 +1,6 @@
 """The registry of field types.
 
-To add one, subclass `base.FieldType` in a new module, and list it here and in `fields.spec.FIELD_TYPE_NAMES`.
+To add one, subclass `base.FieldType` in a new module, and list it here and in `options.FIELD_TYPE_NAMES`.
 Its column names go under `[headings]` in `rules/columns.toml`. `scoring.field_weights` combines the evidence.
 """
 

@@ -17,7 +17,6 @@ from matcher.fields.cleaning import (
     load_column_rules,
     map_tokens,
     normalize_punctuation,
-    replace_pattern,
 )
 from matcher.fields.types.base import MAX_IDENTIFYING_BLOCK_ENTITIES, FieldType
 from matcher.fields.values import (
@@ -31,6 +30,7 @@ from matcher.fields.values import (
     split_values,
 )
 from matcher.names.normalization.rule_loader import load_builtin_rules
+from matcher.names.normalization.text_columns import replace_matches
 from matcher.runtime.arrays import (
     BoolArray,
     Float64Array,
@@ -96,8 +96,8 @@ class AddressType(FieldType):
 
     def normalize_values(self, strings: pa.Array) -> pa.Array:
         strings = normalize_punctuation(pc.replace_substring(strings, "#", " ste "))
-        strings = replace_pattern(strings, rf"(\pL{{3}})({build_alternation('street_endings')})\b", r"\1 \2")
-        return map_tokens(replace_pattern(strings, r"(\d) (th|nd)\b", r"\1\2"), load_address_abbreviations())
+        strings = replace_matches(strings, rf"(\pL{{3}})({build_alternation('street_endings')})\b", r"\1 \2")
+        return map_tokens(replace_matches(strings, r"(\d) (th|nd)\b", r"\1\2"), load_address_abbreviations())
 
     def parse_values(self, strings: pa.Array) -> FieldValues:
         all_tokens, record_indices = split_values(strings)

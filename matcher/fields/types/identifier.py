@@ -23,12 +23,13 @@ from matcher.fields.cleaning import (
     compute_match_fraction,
     extract_group,
     map_values,
-    replace_pattern,
+    remove_matches,
     strip_float_suffix,
     transform_selected,
 )
 from matcher.fields.types.base import MAX_IDENTIFYING_BLOCK_ENTITIES, FieldType, compare_keys
 from matcher.fields.values import EncodedField, FieldValues, ValuePairs, build_field_values, hash_values
+from matcher.names.normalization.text_columns import replace_matches
 from matcher.runtime.arrays import Float64Array, Int64Array, to_bool_mask, to_string_array
 from matcher.runtime.resources import RULES_DIRECTORY
 
@@ -215,14 +216,14 @@ def _extract_numbers(strings: pa.Array) -> _Numbers:
     # A label ends at a digit or a word boundary, so the PAN "pancs1234a" has none.
     has_label = pc.match_substring_regex(strings, rf"^{patterns.labels}(?:\d|\b)")
     labels = pc.if_else(has_label, strings, "")
-    strings = transform_selected(strings, has_label, lambda labeled: replace_pattern(labeled, f"^{patterns.labels}"))
-    strings = replace_pattern(strings, patterns.suffixes, r"\1")
-    numbers = replace_pattern(strings, NON_ALPHANUMERIC_PATTERN)
+    strings = transform_selected(strings, has_label, lambda labeled: remove_matches(labeled, f"^{patterns.labels}"))
+    strings = replace_matches(strings, patterns.suffixes, r"\1")
+    numbers = remove_matches(strings, NON_ALPHANUMERIC_PATTERN)
     prefixes = extract_group(numbers, rf"^(?P<prefix>{patterns.vat_prefix})\w{{8,}}$")
     prefixes = pc.if_else(pc.match_substring_regex(numbers, r"^ro\d+$"), "ro", prefixes)  # its numbers can be short
-    numbers = pc.if_else(pc.equal(prefixes, ""), numbers, replace_pattern(numbers, f"^{patterns.vat_prefix}"))
+    numbers = pc.if_else(pc.equal(prefixes, ""), numbers, remove_matches(numbers, f"^{patterns.vat_prefix}"))
 
-    labels = replace_pattern(labels, r"(?s)\d.*|[^a-z]")
+    labels = remove_matches(labels, r"(?s)\d.*|[^a-z]")
     markers = map_values(labels, {text: _find_scheme_label(text) for text in labels.unique().to_pylist()})
     markers = pc.if_else(pc.equal(prefixes, ""), markers, map_values(prefixes, patterns.countries_by_prefix))
     for country, shape in load_identifier_rules()["shapes"].items():
@@ -275,7 +276,7 @@ class IdentifierType(FieldType):
         if super().matches_sample(sample, placeholders):
             return True
         # Check digits distinguish a SIRET or an ABN from a phone number.
-        numbers = replace_pattern(sample, "[ ./-]")
+        numbers = remove_matches(sample, "[ ./-]")
         is_numeric = compute_match_fraction(numbers, r"^\d{8,14}$") >= _MIN_DETECTION_VALID_FRACTION
         return is_numeric and bool(_detect_column_marker("", numbers.unique().to_pylist()))
 
@@ -321,15 +322,15 @@ class IdentifierType(FieldType):
         return number.lstrip("0") + "?" * is_invalid
 
     def clean_partition_values(self, strings: pa.Array) -> pa.Array:
-        return replace_pattern(super().clean_partition_values(strings), r"(\w)\?$", r"\1")
+        return replace_matches(super().clean_partition_values(strings), r"(\w)\?$", r"\1")
 
     def parse_values(self, strings: pa.Array) -> FieldValues:
         """The coarse key is the root. `numbers` is the VAT prefix, and `details` the key of a branch."""
-        numbers = replace_pattern(strings, r"^\w+ |\?$")
+        numbers = remove_matches(strings, r"^\w+ |\?$")
         keys = hash_values(numbers)
         return build_field_values(keys)._replace(
-            coarse_keys=hash_values(replace_pattern(numbers, "/.*")),
-            numbers=hash_values(replace_pattern(strings, r" ?[^ ]*$")),
+            coarse_keys=hash_values(remove_matches(numbers, "/.*")),
+            numbers=hash_values(remove_matches(strings, r" ?[^ ]*$")),
             details=keys * to_bool_mask(pc.match_substring(numbers, "/")),
             is_common=to_bool_mask(pc.match_substring_regex(numbers, _SEQUENCE_PATTERN)),
             is_invalid=to_bool_mask(pc.ends_with(strings, "?")),

@@ -10,7 +10,7 @@ from matcher.fields.cleaning import (
     ROUNDED_OR_MASKED_PATTERN,
     clear_matches,
     map_selected,
-    replace_pattern,
+    remove_matches,
     strip_float_suffix,
     transform_selected,
 )
@@ -20,6 +20,7 @@ from matcher.fields.values import (
     ValuePairs,
     build_field_values,
 )
+from matcher.names.normalization.text_columns import replace_matches
 from matcher.runtime.arrays import Float64Array
 from matcher.runtime.hashing import combine_hashes
 
@@ -69,8 +70,8 @@ def _separate_numbers(text: str) -> str:
 
 
 def _extract_digits(strings: pa.Array) -> pa.Array:
-    strings = replace_pattern(strings, r"^((?:\D*\d){9,}) ?/ ?\d{1,4}$", r"\1")  # 212-555-0187/0188
-    return replace_pattern(replace_pattern(strings, _FIRST_NUMBER_PATTERN, r"\1"), r"\(0\)|\D+?")
+    strings = replace_matches(strings, r"^((?:\D*\d){9,}) ?/ ?\d{1,4}$", r"\1")  # 212-555-0187/0188
+    return remove_matches(replace_matches(strings, _FIRST_NUMBER_PATTERN, r"\1"), r"\(0\)|\D+?")
 
 
 def _normalize_numbers(strings: pa.Array) -> pa.Array:

@@ -8,7 +8,7 @@ from matcher.fields.cleaning import (
     NON_ALPHANUMERIC_PATTERN,
     clear_matches,
     compute_match_fraction,
-    replace_pattern,
+    remove_matches,
     strip_float_suffix,
 )
 from matcher.fields.types.base import FieldType
@@ -16,6 +16,7 @@ from matcher.fields.values import (
     SHORT_NUMBER_TYPO_SIMILARITY,
     ValuePairs,
 )
+from matcher.names.normalization.text_columns import replace_matches
 from matcher.runtime.arrays import Float64Array
 
 _MIN_CEP_FRACTION = 0.01  # the punctuated format is distinctive, so a few values suffice
@@ -43,12 +44,12 @@ class PostcodeType(FieldType):
 
     def normalize_values(self, strings: pa.Array) -> pa.Array:
         """Remove a label or country prefix, a ZIP+4 suffix, punctuation and leading zeros."""
-        strings = replace_pattern(
+        strings = replace_matches(
             strip_float_suffix(strings), r"^(?:[a-z]{1,2}-|(?:cep|zip|plz)[ :.]*)(\d\d[\d.])", r"\1"
         )
         separator = "[- ]?" if self.variant == _ZIP else "[- ]"
-        strings = replace_pattern(strings, rf"^(\d{{5}})[- ]?\d{{4}}$|^(\d{{4}}){separator}\d{{4}}$", r"\1\2")
-        return clear_matches(pc.ascii_ltrim(replace_pattern(strings, NON_ALPHANUMERIC_PATTERN), "0"), r"^9{5,}$|^\D*$")
+        strings = replace_matches(strings, rf"^(\d{{5}})[- ]?\d{{4}}$|^(\d{{4}}){separator}\d{{4}}$", r"\1\2")
+        return clear_matches(pc.ascii_ltrim(remove_matches(strings, NON_ALPHANUMERIC_PATTERN), "0"), r"^9{5,}$|^\D*$")
 
     def compare_unequal_values(self, pairs: ValuePairs) -> Float64Array:
         return np.minimum(super().compare_unequal_values(pairs), SHORT_NUMBER_TYPO_SIMILARITY)

@@ -13,7 +13,7 @@ from matcher.fields.cleaning import (
     fold_values,
     load_column_rules,
     map_values,
-    replace_pattern,
+    remove_matches,
 )
 from matcher.fields.types.base import FieldType, compare_keys
 from matcher.fields.values import ValuePairs
@@ -24,7 +24,7 @@ _COUNTRIES_WITH_REGION_CODES = ("AU", "BR", "CA", "CH", "DE", "ES", "IN", "IT", 
 
 
 def normalize_location_names(strings: pa.Array) -> pa.Array:
-    return replace_pattern(strings, rf"^the | and |{NON_ALPHANUMERIC_PATTERN}")
+    return remove_matches(strings, rf"^the | and |{NON_ALPHANUMERIC_PATTERN}")
 
 
 def build_location_codes(*tables: dict[str, list[str]]) -> dict[str, str]:

@@ -10,11 +10,12 @@ from matcher.fields.cleaning import (
     build_alternation,
     clear_matches,
     normalize_punctuation,
-    replace_pattern,
+    remove_matches,
     strip_float_suffix,
 )
 from matcher.fields.types.base import MAX_IDENTIFYING_BLOCK_ENTITIES, FieldType, compare_keys
 from matcher.fields.values import ValuePairs
+from matcher.names.normalization.text_columns import replace_matches
 from matcher.runtime.arrays import Float64Array
 
 
@@ -42,7 +43,7 @@ class ProseType(TextType):
 
 def normalize_codes(strings: pa.Array) -> pa.Array:
     """Remove punctuation and leading zeros, and clear rounded numbers and fillers."""
-    strings = replace_pattern(clear_matches(strip_float_suffix(strings), ROUNDED_PATTERN), NON_ALPHANUMERIC_PATTERN)
+    strings = remove_matches(clear_matches(strip_float_suffix(strings), ROUNDED_PATTERN), NON_ALPHANUMERIC_PATTERN)
     return clear_matches(pc.ascii_ltrim(strings, "0"), "^9{5,}$")
 
 
@@ -69,7 +70,7 @@ class DateType(TextType):
     value_pattern = f"^(?:{_YEAR_FIRST_PATTERN}|{_YEAR_LAST_PATTERN})$"
 
     def normalize_values(self, strings: pa.Array) -> pa.Array:
-        return normalize_codes(replace_pattern(strings, r"[ t]00:00:00$"))
+        return normalize_codes(remove_matches(strings, r"[ t]00:00:00$"))
 
 
 class AmountType(TextType):
@@ -81,7 +82,7 @@ class AmountType(TextType):
 
     def normalize_values(self, strings: pa.Array) -> pa.Array:
         """Keep the digits, without trailing zeros after the decimal point."""
-        return normalize_codes(replace_pattern(replace_pattern(strings, r"[^\d.]"), r"\.0*$|(\.\d*[1-9])0+$", r"\1"))
+        return normalize_codes(replace_matches(remove_matches(strings, r"[^\d.]"), r"\.0*$|(\.\d*[1-9])0+$", r"\1"))
 
     def compute_similarity(self, pairs: ValuePairs) -> Float64Array:
         return compare_keys(pairs)

@@ -13,7 +13,8 @@ from matcher.fields.cleaning import (
     extract_group,
     get_value_list,
     map_selected,
-    replace_pattern,
+    remove_matches,
+    transform_selected,
 )
 from matcher.fields.types.base import MAX_IDENTIFYING_BLOCK_ENTITIES, FieldType
 from matcher.fields.values import (
@@ -22,12 +23,14 @@ from matcher.fields.values import (
     build_field_values,
     hash_values,
 )
+from matcher.names.normalization.text_columns import replace_matches
 from matcher.runtime.arrays import Float64Array
 
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
 _SAME_DOMAIN_SIMILARITY = 0.9  # just below an equal address
+_EMAIL_PATTERN = r"[\pL\pN._%+'-]+@[\pL\pN-]+(?:\.[\pL\pN-]+)+"
 
 
 @functools.cache
@@ -58,11 +61,11 @@ class WebsiteType(FieldType):
 
     def normalize_values(self, strings: pa.Array) -> pa.Array:
         """Return the host, with the path if the host serves pages of many companies."""
-        strings = replace_pattern(strings, r"^(?:[a-z]+:/+)?(?:[^/@ ]*@)?(?:(?:www\d?|m)\.)?")
+        strings = remove_matches(strings, r"^(?:[a-z]+:/+)?(?:[^/@ ]*@)?(?:(?:www\d?|m)\.)?")
         hosts = extract_group(strings, r"^(?P<host>[\pL\pN-]+(?:\.[\pL\pN-]+)+)")
-        pages = extract_group(strings, r"^(?P<page>[^/ ]+/[^ #]*[^ #/])")
         is_page_host = pc.match_substring_regex(hosts, rf"(?:^|\.){build_alternation('page_hosts')}(?:\.com?)?\.\w+$")
-        return pc.if_else(is_page_host, pages, hosts)
+        pages = extract_group(strings.filter(is_page_host), r"^(?P<page>[^/ ]+/[^ #]*[^ #/])")
+        return pc.replace_with_mask(hosts, is_page_host, pages)
 
     def parse_values(self, strings: pa.Array) -> FieldValues:
         return build_field_values(hash_values(strings))._replace(coarse_keys=hash_values(extract_domains(strings)))
@@ -83,12 +86,15 @@ class EmailType(FieldType):
 
     def normalize_values(self, strings: pa.Array) -> pa.Array:
         """Return all the addresses of each cell."""
-        strings = replace_pattern(strings, r"(?s).*?([\pL\pN._%+'-]+@[\pL\pN-]+(?:\.[\pL\pN-]+)+)|.+", r" \1")
-        return pc.ascii_trim_whitespace(replace_pattern(strings, rf" {build_alternation('no_mailboxes')}@\S*"))
+        has_other_text = pc.invert(pc.match_substring_regex(strings, f"^{_EMAIL_PATTERN}$"))
+        strings = transform_selected(
+            strings, has_other_text, lambda cells: replace_matches(cells, f"(?s).*?({_EMAIL_PATTERN})|.+", r" \1")
+        )
+        return pc.ascii_trim_whitespace(remove_matches(strings, rf"(?:^| ){build_alternation('no_mailboxes')}@\S*"))
 
     def parse_values(self, strings: pa.Array) -> FieldValues:
         """The coarse key is the hash of the domain, or of the whole address at a free mail provider."""
-        domains = extract_domains(replace_pattern(strings, "^.*@"))
+        domains = extract_domains(remove_matches(strings, "^.*@"))
         is_free_mail = pc.match_substring_regex(domains, rf"^{build_alternation('free_mail')}\.")
         domains = pc.if_else(is_free_mail, strings, domains)
         return build_field_values(hash_values(strings))._replace(coarse_keys=hash_values(domains))
