@@ -15,6 +15,7 @@ from matcher.io.tables.conversion import to_frame, to_strings
 from matcher.names.encoder import EncodedNames, FittedNameEncoder, fit_transform_names
 from matcher.names.normalization.tokenizer import normalize_plain_text
 from matcher.names.vocabulary.tfidf import TokenizedNames, compute_tfidf_vectors
+from matcher.names.vocabulary.token_attributes import MAX_TERMS_PER_TOKEN, NO_TERM
 from matcher.names.vocabulary.tokens import split_tokens
 from matcher.runtime.arrays import (
     Float64Array,
@@ -130,23 +131,21 @@ def _count_encoded(strings: pa.Array, encoded: EncodedNames) -> TermCounts:
     )
     # The lexicon numbers its own terms from 0, and words that it has not seen from -2 downwards.
     term_ids, first_indices = np.unique(token_terms, return_index=True)
-    term_ids, first_indices = term_ids[term_ids != -1], first_indices[term_ids != -1]
-    words = pa.concat_arrays(
-        [tokens.strings.take(first_indices[term_ids < 0] // 2), lexicon.vocabulary.tokens.take(term_ids[term_ids >= 0])]
-    )
+    term_ids, first_indices = term_ids[term_ids != NO_TERM], first_indices[term_ids != NO_TERM]
+    unseen_words = tokens.strings.take(first_indices[term_ids < 0] // MAX_TERMS_PER_TOKEN)
+    words = pa.concat_arrays([unseen_words, lexicon.vocabulary.tokens.take(term_ids[term_ids >= 0])])
     min_term_id = term_ids.min(initial=0)
     column_of_term = np.zeros(term_ids.max(initial=0) - min_term_id + 1, np.int32)
     column_of_term[term_ids - min_term_id] = np.arange(len(term_ids))
     shape = len(rows.offsets) - 1, len(term_ids)
-    counts = sparse.csr_array((rows.weights, column_of_term[rows.terms - min_term_id], rows.offsets), shape)[
-        main_variants
-    ]
+    counts = sparse.csr_array((rows.weights, column_of_term[rows.terms - min_term_id], rows.offsets), shape)
+    counts = counts[main_variants]
     counts.resize(len(main_variants) + 1, len(term_ids))  # the last document is for blanks
 
     token_ids, offsets = select_main_tokens(tokenized)
     term_sequence = token_terms[token_ids].ravel()
-    document_indices = np.repeat(expand_offsets(offsets), token_terms.shape[1])[term_sequence != -1]
-    columns = column_of_term[term_sequence[term_sequence != -1] - min_term_id]
+    document_indices = np.repeat(expand_offsets(offsets), MAX_TERMS_PER_TOKEN)[term_sequence != NO_TERM]
+    columns = column_of_term[term_sequence[term_sequence != NO_TERM] - min_term_id]
     is_in_vector = counts[document_indices, columns] > 0 if len(document_indices) else np.zeros(0, bool)
     name_indices = encoded.normalized.name_indices
     term_counts = TermCounts(
@@ -230,14 +229,10 @@ def add_collocations(term_counts: TermCounts, min_count: int) -> TermCounts:
     left, right, documents = _get_sequence(term_counts).find_pairs(1)
     representative_indices, codes = factorize_keys(pack_pairs(left, right))
     frequent_codes = np.flatnonzero(np.bincount(codes) >= min_count)
-    counts = count_occurrences(documents, codes, (term_counts.counts.shape[0], len(representative_indices)))[
-        :, frequent_codes
-    ]
-    phrases = (
-        term_counts.terms[left[representative_indices[frequent_codes]]]
-        + " "
-        + term_counts.terms[right[representative_indices[frequent_codes]]]
-    )
+    shape = term_counts.counts.shape[0], len(representative_indices)
+    counts = count_occurrences(documents, codes, shape)[:, frequent_codes]
+    pair_indices = representative_indices[frequent_codes]
+    phrases = term_counts.terms[left[pair_indices]] + " " + term_counts.terms[right[pair_indices]]
     return replace(
         term_counts,
         counts=sparse.hstack([term_counts.counts, counts], format="csr"),

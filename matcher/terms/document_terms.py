@@ -15,7 +15,7 @@ from scipy import sparse
 
 from matcher.errors import MatcherError, Parameter, validate_positive_int
 from matcher.names.vocabulary.weighting import compute_idf, compute_tf, scale_to_unit_norm
-from matcher.runtime.arrays import Float64Array, FloatArray, Int32Array, IntArray
+from matcher.runtime.arrays import Float64Array, FloatArray, IntArray
 from matcher.settings import Settings, build_settings
 from matcher.terms.counting import (
     NameCounter,
@@ -158,12 +158,8 @@ class DocumentTerms(LabeledMatrix):
 def _apply_weighting(term_counts: TermCounts, weighting: Weighting) -> DocumentTerms:
     rows = weighting.compute_weights(term_counts.counts, term_counts.document_frequencies)[term_counts.document_of_row]
     # scikit-learn's compiled code takes only 32-bit indices.
-    rows.indices, rows.indptr = _to_int32(rows.indices), _to_int32(rows.indptr)
+    rows.indices, rows.indptr = rows.indices.astype(np.int32, copy=False), rows.indptr.astype(np.int32, copy=False)
     return DocumentTerms(rows, term_counts.labels, term_counts.terms, term_counts, weighting)
-
-
-def _to_int32(indices: IntArray) -> Int32Array:
-    return indices.astype(np.int32, copy=False)
 
 
 def _build_matrix(

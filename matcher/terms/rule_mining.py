@@ -51,13 +51,16 @@ from matcher.runtime.arrays import (
     expand_offsets,
     factorize_keys,
     get_utf8_buffers,
+    mark_run_starts,
     rank_within_runs,
+    sort_unique,
     take_or_default,
     take_or_null,
+    to_bool_mask,
     to_string_array,
     unpack_pairs,
 )
-from matcher.runtime.hashing import combine_hashes, find_indices, hash_strings, lookup_keys
+from matcher.runtime.hashing import combine_hashes, find_first_occurrences, find_indices, hash_strings, lookup_keys
 from matcher.runtime.parallel import create_workers
 from matcher.settings import build_settings
 from matcher.terms.counting import select_main_tokens
@@ -194,9 +197,7 @@ def _select_context_occurrences(occurrences: TokenOccurrences) -> IntArray:
     """One occurrence for each word in each discriminative context, in order of context."""
     discriminative = np.flatnonzero(occurrences.is_discriminative)
     hashes = combine_hashes(occurrences.context_hashes[discriminative], occurrences.token_ids[discriminative])
-    first_indices = np.full(len(discriminative), len(occurrences.token_ids))
-    np.minimum.at(first_indices, factorize_keys(hashes)[1], discriminative)
-    first_indices = first_indices[first_indices < len(occurrences.token_ids)]
+    first_indices = discriminative[sort_unique(find_first_occurrences(hashes))]
     return first_indices[np.argsort(occurrences.context_hashes[first_indices])]
 
 
@@ -208,7 +209,7 @@ def _aggregate_pairs(pairs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 def _find_minimal_pairs(occurrences: TokenOccurrences) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The swaps by (word, other), both ways round, and the omissions by word. Each has its count and two names."""
     selected = _select_context_occurrences(occurrences)
-    contexts = np.cumsum(rank_within_runs(occurrences.context_hashes[selected]) == 0)
+    contexts = np.cumsum(mark_run_starts(occurrences.context_hashes[selected]))
     sizes = np.bincount(contexts)[contexts]
     is_contested = (sizes > 1) & (sizes <= _MAX_TOKENS_PER_CONTEXT)
     competing, sizes = selected[is_contested], sizes[is_contested]
@@ -348,7 +349,7 @@ def _count_dotted_uses(encoded: EncodedNames, spellings: pa.Array) -> AnyArray:
     marked = split_tokens(
         pc.replace_substring(pc.ascii_rtrim(dotted, ". "), ".", ". "), create_workers(encoded.settings)
     )
-    is_dotted = pc.ends_with(marked.strings, ".").to_numpy(zero_copy_only=False)
+    is_dotted = to_bool_mask(pc.ends_with(marked.strings, "."))
     vocabulary = encoded.lexicon.vocabulary
     token_ids = lookup_keys(vocabulary.table, hash_strings(pc.ascii_rtrim(marked.strings, ".")))
     is_kept = is_dotted & (token_ids >= 0)
