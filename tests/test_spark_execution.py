@@ -48,3 +48,16 @@ def test_a_session_that_rejects_settings_runs_and_reads_unicode_and_latin_1(spar
         read_directory(spark, str(tmp_path), "cp1252", ",")
     with Job(SimpleNamespace(conf=SimpleNamespace(get=reject_setting)), 1) as job:
         assert job.load_frame(frame).row_count == 1
+
+
+@pytest.mark.parametrize(("row_bytes", "partition_count"), [(1, 5), (1000, 10)])
+def test_narrow_rows_need_half_as_many_partitions(spark, monkeypatch, row_bytes, partition_count):
+    from matcher.spark.execution import Job
+
+    monkeypatch.setattr("matcher.spark.execution.ROWS_PER_TASK", 10)
+    monkeypatch.setattr("matcher.spark.execution._NARROW_TASK_BYTES", 1000)
+    job = Job(spark, None)
+    job.load_frame(spark.range(100).selectExpr(f"repeat('x', {row_bytes}) name"))
+    job.load_frame(spark.range(0))
+    job.scale_partitions()
+    assert job.partition_count == partition_count
