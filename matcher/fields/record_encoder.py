@@ -151,15 +151,20 @@ def _encode_records(
         names = encoder.name_encoder.transform(all_names, workers)
     with workers.measure_stage(_STAGE):
         records, record_of_row = _build_records(names, cleaned_columns, row_count, is_site_level, column_workers)
-        fields = list(zip(records.type_names, (field.values for field in records.fields), strict=True))
+        fields, field_indices = records.fields, range(len(records.fields))
         if encoder is None:
             entity_keys = get_entity_keys(records)
-            frequencies = column_workers.map_items(lambda field: count_value_frequencies(*field, entity_keys), fields)
+            frequencies = column_workers.map_items(
+                lambda index: count_value_frequencies(records.type_names[index], fields[index].values, entity_keys),
+                field_indices,
+            )
             type_names = [cleaned.type_name for cleaned in cleaned_columns]
             encoder = FittedRecordEncoder(names.encoder, type_names, frequencies, is_site_level)
         counted_fields = column_workers.map_items(
-            lambda index: apply_frequencies(*fields[index], encoder.frequencies[index], is_in_corpus=is_in_corpus),
-            range(len(fields)),
+            lambda index: apply_frequencies(
+                records.type_names[index], fields[index].values, encoder.frequencies[index], is_in_corpus=is_in_corpus
+            ),
+            field_indices,
         )
 
     alias_rows = [entry.rows for entry in _select_aliases(cleaned_columns).values()]
