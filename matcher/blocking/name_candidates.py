@@ -74,15 +74,6 @@ class NameIndex(NamedTuple):
     sorted_variants: list[SortedVariants]
 
 
-def build_name_index(names: NormalizedNames, vectors: SparseRows, term_count: int, workers: Workers) -> NameIndex:
-    """Index the `names` of a reference, whose variants have the unit-length TF-IDF `vectors`."""
-    inverted_index, *sorted_variants = workers.run_concurrently(
-        lambda: build_inverted_index(vectors, term_count, LINK_BLOCKING.min_similarity),
-        *(partial(sort_variants, names.variants, direction) for direction in DIRECTIONS),
-    )
-    return NameIndex(inverted_index, sorted_variants)
-
-
 def pack_name_pairs(left: IntArray, right: IntArray, *, is_self_join: bool) -> Int64Array:
     """Pack pairs of indices. In a self-join the lower index comes first, and pairs of equal indices are dropped."""
     if not is_self_join:
@@ -120,25 +111,6 @@ def find_candidates_within(
     joined = _join_vectors(vectors, probe_order, index, DEDUPE_BLOCKING, to_name_pairs, workers, is_self_join=True)
     del index
     return _merge_candidates(joined, neighbor_pairs)
-
-
-def find_query_candidates(
-    queries: NormalizedNames, vectors: SparseRows, reference: NormalizedNames, index: NameIndex, workers: Workers
-) -> Candidates:
-    """Find the candidates of `queries`, whose variants have `vectors`, in `reference`, whose index is `index`."""
-    query_indices, reference_indices = queries.variant_name_indices, reference.variant_name_indices
-
-    def to_name_pairs(query_variants: Int32Array, reference_variants: Int32Array) -> Int64Array:
-        return pack_pairs(query_indices[query_variants], reference_indices[reference_variants])
-
-    def find_neighbor_pairs(sorted_variants: SortedVariants) -> Int64Array:
-        return to_name_pairs(*find_query_neighbors(sorted_variants, queries.variants))
-
-    probe_order = compute_probe_order(vectors, np.arange(len(queries.variants)))
-    joined = _join_vectors(
-        vectors, probe_order, index.inverted_index, LINK_BLOCKING, to_name_pairs, workers, is_self_join=False
-    )
-    return _merge_candidates(joined, workers.map_items(find_neighbor_pairs, index.sorted_variants))
 
 
 def _join_vectors(
@@ -227,16 +199,40 @@ def index_reference_names(reference: EncodedNames, workers: Workers) -> NameInde
     workers = workers.limit_for_rows(len(reference.names))
     vectors = _compute_vectors(reference, workers)
     with workers.measure_stage("block"):
-        return build_name_index(reference.names, vectors, len(reference.lexicon.vocabulary.tokens), workers)
+        inverted_index, *sorted_variants = workers.run_concurrently(
+            lambda: build_inverted_index(
+                vectors, len(reference.lexicon.vocabulary.tokens), LINK_BLOCKING.min_similarity
+            ),
+            *(partial(sort_variants, reference.names.variants, direction) for direction in DIRECTIONS),
+        )
+    return NameIndex(inverted_index, sorted_variants)
 
 
 def find_link_candidates(
     queries: EncodedNames, reference: EncodedNames, index: NameIndex, workers: Workers
 ) -> Candidates:
     """Return the candidate pairs of a query name and a reference name."""
+    query_indices, reference_indices = queries.names.variant_name_indices, reference.names.variant_name_indices
+
+    def to_name_pairs(query_variants: Int32Array, reference_variants: Int32Array) -> Int64Array:
+        return pack_pairs(query_indices[query_variants], reference_indices[reference_variants])
+
+    def find_neighbor_pairs(sorted_variants: SortedVariants) -> Int64Array:
+        return to_name_pairs(*find_query_neighbors(sorted_variants, queries.names.variants))
+
     workers = workers.limit_for_rows(len(queries.names))
     with workers.measure_stage("block"):
-        return find_query_candidates(queries.names, queries.vectors, reference.names, index, workers)
+        probe_order = compute_probe_order(queries.vectors, np.arange(len(query_indices)))
+        joined = _join_vectors(
+            queries.vectors,
+            probe_order,
+            index.inverted_index,
+            LINK_BLOCKING,
+            to_name_pairs,
+            workers,
+            is_self_join=False,
+        )
+        return _merge_candidates(joined, workers.map_items(find_neighbor_pairs, index.sorted_variants))
 
 
 def build_blocking_notes(candidates: Candidates, parameters: BlockingParameters) -> list[str]:

@@ -156,13 +156,10 @@ class LinkRun(Run[QueryOptions]):
 
     def select_uncertain_links(self, threshold: float) -> UncertainLinks:
         """Return the pairs for review, the most uncertain query first."""
-        scorer = self.scored.scorer.record_scorer
-        if scorer is None:
-            return select_uncertain_links(self.assigner, threshold)
         return select_uncertain_links(
             self.assigner,
             threshold,
-            lambda rows, reference_rows: scorer.mark_unrelated_names(
+            lambda rows, reference_rows: self.scored.scorer.mark_unrelated_names(
                 self.encoded.record_of_row[rows], self._reference.record_of_row[reference_rows]
             ),
         )

@@ -32,6 +32,8 @@ OptionsType = TypeVar("OptionsType", bound=ResolutionOptions)
 class Run(ABC, Generic[OptionsType]):
     """A table that was scored once, and gives results at any threshold. Its state is plain data."""
 
+    decisions: AppliedDecisions[Any]  # set by `load_decisions`
+
     def __init__(self, options: OptionsType, settings: Settings, stage_seconds: dict[str, float]) -> None:
         self.options = options
         self.settings = settings
@@ -41,7 +43,6 @@ class Run(ABC, Generic[OptionsType]):
         self.judgments: pd.DataFrame | None = None  # the answers of a judge
         self.scoring_notes: list[str] = []
         self.resolution_warnings: list[str] = []
-        self.decisions: AppliedDecisions[Any] = AppliedDecisions(None, {}, [], [], [])
 
     @property
     def notes(self) -> list[str]:

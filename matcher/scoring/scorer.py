@@ -79,6 +79,12 @@ class Scorer:
     def get_keys(self, left: IntArray, right: IntArray) -> tuple[Int64Array, Int64Array]:
         return self.left.record_keys[left], self.right.record_keys[right]
 
+    def mark_unrelated_names(self, left: IntArray, right: IntArray) -> BoolArray:
+        """Mark the pairs whose names are unrelated, so that only their compared columns can match them."""
+        if self.record_scorer is None:
+            return np.zeros(len(left), bool)
+        return self.record_scorer.mark_unrelated_names(left, right)
+
     def find_location_conflicts(self, left: IntArray, right: IntArray) -> BoolArray:
         """Mark the pairs whose locations keep them in different clusters."""
         if self.record_scorer is None:

@@ -120,9 +120,9 @@ def select_canonical_rows(
         (name_flags & IS_RETIRED == 0, _FLAG_BITS),
         (name_flags & HAS_ANNOTATION == 0, _FLAG_BITS),
         (~to_bool_mask(pc.match_substring_regex(raw_names, _DAMAGED_TEXT_PATTERN)), _FLAG_BITS),
-        (_count_occurrences(combine_hashes(name_hashes, labels)), _COUNT_BITS),
+        (count_occurrences(combine_hashes(name_hashes, labels)), _COUNT_BITS),
         (name_ranks, _RANK_BITS),
-        (_count_occurrences(combine_hashes(raw_name_hashes, labels)), _COUNT_BITS),
+        (count_occurrences(combine_hashes(raw_name_hashes, labels)), _COUNT_BITS),
         (~to_bool_mask(pc.match_substring_regex(raw_names, _STRAY_SYMBOL_PATTERN)), _FLAG_BITS),
         (~is_single_case, _FLAG_BITS),
         (trimmed_lengths, _LENGTH_BITS),
@@ -169,7 +169,7 @@ def _list_substrings_without_numbers(text: str) -> list[str]:
     return sorted((part for part in substrings if part.count("(") == part.count(")")), key=len)
 
 
-def _count_occurrences(keys: Int64Array) -> IntArray:
+def count_occurrences(keys: IntArray) -> IntArray:
     """Return for each element the number of elements that equal it."""
     codes = factorize_keys(keys).codes
     return np.bincount(codes)[codes]

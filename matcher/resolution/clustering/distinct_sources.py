@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 
 from matcher.errors import MatcherError, Parameter, validate_choice
 from matcher.io.tables.row_keys import KeyedTable
-from matcher.resolution.clustering.canonical_name import make_keys_unique
+from matcher.resolution.clustering.canonical_name import count_occurrences, make_keys_unique
 from matcher.resolution.clustering.constrained import mark_conflicting_clusters
-from matcher.runtime.arrays import BoolArray, Int64Array, IntArray, factorize_keys, take_or_default, to_bool_mask
+from matcher.runtime.arrays import BoolArray, Int64Array, IntArray, take_or_default, to_bool_mask
 from matcher.runtime.hashing import combine_hashes, find_indices, hash_strings
 
 
@@ -54,13 +54,13 @@ def propagate_keys_to_copies(
     shared_columns = []
     for keys in key_columns:
         source_rows = np.flatnonzero((keys != 0) & (record_of_row >= 0))
-        tied_rows = source_rows[~_mark_unique(record_of_row[source_rows])]
+        tied_rows = source_rows[count_occurrences(record_of_row[source_rows]) > 1]
         shared_keys = keys.copy()
         for hashes in name_hashes:
             record_hashes = combine_hashes(hashes, record_of_row)
             for row_hashes, originals in (
-                (record_hashes, source_rows[_mark_unique(record_hashes[source_rows])]),
-                (hashes, np.intersect1d(tied_rows, source_rows[_mark_unique(hashes[source_rows])])),
+                (record_hashes, source_rows[count_occurrences(record_hashes[source_rows]) == 1]),
+                (hashes, np.intersect1d(tied_rows, source_rows[count_occurrences(hashes[source_rows]) == 1])),
             ):
                 rows = np.flatnonzero((shared_keys == 0) & is_free)
                 shared_keys[rows] = take_or_default(
@@ -68,11 +68,6 @@ def propagate_keys_to_copies(
                 )
         shared_columns.append(shared_keys)
     return shared_columns
-
-
-def _mark_unique(values: IntArray) -> BoolArray:
-    codes = factorize_keys(values).codes
-    return np.asarray(np.bincount(codes)[codes] == 1)
 
 
 def validate_distinct_rows(table: KeyedTable, key_columns: Sequence[Int64Array], must_link_labels: IntArray) -> None:

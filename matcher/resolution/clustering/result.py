@@ -50,6 +50,7 @@ from matcher.runtime.arrays import (
     Float64Array,
     FloatArray,
     IntArray,
+    find_group_argmin,
     sort_unique,
     take_or_default,
     to_bool_mask,
@@ -106,7 +107,7 @@ def compute_keep_ranks(
     from matcher.resolution.clustering.survivorship import parse_keep_rule, rank_values
 
     column_name, is_max = parse_keep_rule(frame, keep)
-    return rank_values(frame[column_name], placeholders, decimal_mark) * (1 if is_max else -1)
+    return rank_values(frame[column_name], placeholders, "keep", decimal_mark) * (1 if is_max else -1)
 
 
 def build_clustering_input(
@@ -211,21 +212,26 @@ class ClusterResult:
         return self._survivor_rows
 
     def select_best_rows(self, table: KeyedTable, keep_ranks: FloatArray | None, rows: IntArray) -> IntArray:
-        """Return, for each of `rows`, the row that would survive if its cluster had only `rows`."""
-        from matcher.resolution.clustering.survivorship import inspect_rows, select_survivors
+        """Return, for each of `rows`, the row that would survive if its cluster had only `rows`.
+
+        The criteria, in order: not retired, the highest of `keep_ranks` (NaN is last), the most non-blank values,
+        having the canonical name, and the lowest hash.
+        """
+        from matcher.resolution.clustering.survivorship import inspect_rows
 
         names = self._table.names
         rules = names.lexicon.rules
         filled_counts, is_retired = inspect_rows(table.frame.take(rows), rules.placeholders, rules.retired_markers)
-        survivor_indices = select_survivors(
-            self.label_of_row[rows],
+        labels = self.label_of_row[rows]
+        survivors = find_group_argmin(
+            labels,
             is_retired | (names.normalized.annotation_flags[rows] & IS_RETIRED > 0),
-            np.zeros(len(rows)) if keep_ranks is None else keep_ranks[rows],
-            filled_counts,
-            to_bool_mask(pc.equal(self._table.raw_names.take(rows), self.canonical_names.take(rows))),
+            np.zeros(len(rows)) if keep_ranks is None else -keep_ranks[rows],
+            -filled_counts,
+            to_bool_mask(pc.not_equal(self._table.raw_names.take(rows), self.canonical_names.take(rows))),
             table.compute_tie_breakers(rows),
         )
-        return rows[survivor_indices]
+        return rows[survivors[np.searchsorted(labels[survivors], labels)]]
 
     def describe_separations(self, left: IntArray, right: IntArray) -> list[str]:
         """Return why each pair of named nodes, whose score reaches the threshold, is in two clusters."""

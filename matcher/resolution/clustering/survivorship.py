@@ -1,6 +1,4 @@
-"""Survivorship: order a column's values for `keep`, and select the row that represents each cluster in the golden
-list.
-"""
+"""Survivorship: the criteria by which one row represents its cluster in the golden list."""
 
 import re
 from collections.abc import Hashable
@@ -24,7 +22,6 @@ from matcher.runtime.arrays import (
     Int64Array,
     IntArray,
     compute_offsets,
-    find_group_argmin,
     to_bool_mask,
 )
 
@@ -36,10 +33,13 @@ _MAX_MONTH_NAMES = 24
 _MAX_QUOTED_LENGTH = 40
 
 
-def rank_values(column: "pd.Series[Any]", placeholders: pa.Array, decimal_mark: str | None = None) -> FloatArray:
+def rank_values(
+    column: "pd.Series[Any]", placeholders: pa.Array, parameter: str, decimal_mark: str | None = None
+) -> FloatArray:
     """Return numbers that sort like the values of `column`, with NaN for a blank or one of `placeholders`.
 
     Args:
+        parameter: The keyword that selected `column`.
         decimal_mark: Used if the values fit both "." and ",".
 
     Raises:
@@ -55,7 +55,7 @@ def rank_values(column: "pd.Series[Any]", placeholders: pa.Array, decimal_mark: 
     try:
         ranks[~is_blank] = _rank_strings(values.filter(~is_blank), decimal_mark)
     except MatcherError as error:
-        raise MatcherError("The ", Parameter("keep"), f" column {column.name!r} ", error.message) from None
+        raise MatcherError("The ", Parameter(parameter), f" column {column.name!r} ", error.message) from None
     return ranks[encoded.indices.to_numpy()]
 
 
@@ -195,23 +195,6 @@ def _build_marker_patterns(markers: list[str]) -> list[str]:
     if words := "|".join(re.escape(marker) for marker in markers if " " not in marker):
         patterns.append(f"^[ -/:-@]*({words})[ -/:-@]*$")
     return patterns
-
-
-def select_survivors(
-    labels: IntArray,
-    is_retired: BoolArray,
-    keep_ranks: FloatArray,
-    filled_counts: IntArray,
-    is_canonical: BoolArray,
-    tie_breakers: Int64Array,
-) -> IntArray:
-    """Return for each row the surviving row of its cluster. Every argument has shape `(row_count,)`.
-
-    The criteria, in order: not retired, the highest of `keep_ranks` (NaN is last), the most non-blank values, having
-    the canonical name, and the lowest of `tie_breakers`.
-    """
-    survivors = find_group_argmin(labels, is_retired, -keep_ranks, -filled_counts, ~is_canonical, tie_breakers)
-    return survivors[np.searchsorted(labels[survivors], labels)]
 
 
 def join_member_ids(ids: pa.Array, survivor_of_row: IntArray) -> pa.Array:

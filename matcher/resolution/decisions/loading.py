@@ -28,11 +28,6 @@ class AppliedDecisions(Generic[Constraints]):
     warnings: list[str]
     lines: list[ResolvedDecision]  # including withdrawals and group memberships
 
-    @property
-    def resolved(self) -> list[ResolvedDecision]:
-        """The yes and no lines about legal entities."""
-        return [line for line in self.lines if line.decision.is_company_answer]
-
 
 def log_warnings(messages: Iterable[str]) -> list[str]:
     """Log and return `messages`. They concern a reviewer's work, so even a quiet run shows this logger."""

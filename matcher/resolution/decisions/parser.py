@@ -18,6 +18,7 @@ from matcher.io.input_table import (
     load_input_table,
 )
 from matcher.io.tables.row_keys import KeyedTable, build_side_column_names
+from matcher.options import list_option_values
 from matcher.resolution.decisions.alias_list import has_header, validate_alias_list
 from matcher.runtime.arrays import to_bool_mask
 
@@ -123,10 +124,7 @@ class _SideColumns(NamedTuple):
 
 def load_decision_tables(tables: DecisionTables) -> list[InputTable]:
     """Load the `decisions` argument: None, a DataFrame, a path, or a list of those."""
-    if tables is None:
-        return []
-    table_list = list(tables) if isinstance(tables, list | tuple) else [tables]
-    return [load_input_table(table, "decisions", DECISION_COLUMNS) for table in table_list]
+    return [load_input_table(table, "decisions", DECISION_COLUMNS) for table in list_option_values(tables)]
 
 
 def parse_decisions(tables: Sequence[InputTable], left: KeyedTable, right: KeyedTable) -> list[Decision]:

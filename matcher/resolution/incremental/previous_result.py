@@ -164,8 +164,8 @@ def match_previous_rows(previous_table: InputTable, current: KeyedTable, is_blan
     name_column = previous_table.frame.iloc[:, _require_column(previous_table, "canonical_name")]
     canonical_names = unescape_formulas(to_strings(name_column)).filter(has_id)
     frame = _select_input_columns(previous_table, current.frame.columns.unique())[has_id]
-    compared_columns = [name for name in current.compared_columns if name in list(frame.columns)]
-    source_columns = [] if current.source_column is None else [current.source_column]
+    compared_columns: list[Hashable] = [name for name in current.compared_columns if name in list(frame.columns)]
+    source_columns: list[Hashable] = [] if current.source_column is None else [current.source_column]
     previous = KeyedTable(
         frame, current.name_column, current.id_column, compared_columns, source_column=current.source_column
     )

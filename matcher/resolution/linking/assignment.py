@@ -82,10 +82,7 @@ def rank_candidates(
 ) -> Ranking:
     """Rank by log-odds. A candidate's probability is odds / (1 + sum of the odds of the query's candidates)."""
     order = np.lexsort((tie_breakers, -log_odds, queries))
-    pair_codes = factorize_keys(pack_pairs(queries[order], entities[order])).codes
-    first_positions = np.full(pair_codes.max(initial=-1) + 1, len(order))
-    np.minimum.at(first_positions, pair_codes, np.arange(len(order)))
-    order = order[np.sort(first_positions)]
+    order = order[np.sort(find_group_argmin(pack_pairs(queries[order], entities[order])))]
 
     queries = queries[order]
     log_odds = np.minimum(log_odds[order].astype(np.float64), _MUST_LINK_LOG_ODDS)
@@ -166,11 +163,8 @@ def rank_equal_names(
     # Aliases can give the entities of one record different log-odds, so a row takes those of its own entity.
     is_other_entity = entities.entity_of_row[reference_rows] != source_entities
     unique = find_group_argmin(pack_pairs(spellings[positions], reference_rows), is_other_entity, log_odds[positions])
-    spellings, log_odds, reference_rows = (
-        spellings[positions[unique]],
-        log_odds[positions[unique]],
-        reference_rows[unique],
-    )
+    positions, reference_rows = positions[unique], reference_rows[unique]
+    spellings, log_odds = spellings[positions], log_odds[positions]
 
     query_names = names.take(first_indices[spellings])
     reference_names = entities.table.read_values(entities.table.name_column, reference_rows)
@@ -216,9 +210,8 @@ def resolve_ties(candidates: LinkCandidates, entities: Entities, preference_rank
     queries, reference_rows, log_odds = candidates
     query_count = int(queries.max(initial=0)) + 1
     best_log_odds = _compute_group_maxima(queries, log_odds, query_count)[queries]
-    is_tied = (log_odds >= best_log_odds) | (
-        log_odds > best_log_odds - _MIN_MATCH_MARGIN
-    )  # the first holds for infinity
+    # The first test holds for infinity.
+    is_tied = (log_odds >= best_log_odds) | (log_odds > best_log_odds - _MIN_MATCH_MARGIN)
     ranks = preference_ranks[reference_rows].astype(np.float64)
     best_ranks = -_compute_group_maxima(queries[is_tied], -ranks[is_tied], query_count)[queries]
     pairs = pack_pairs(queries, entities.entity_of_row[reference_rows])

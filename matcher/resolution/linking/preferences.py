@@ -52,11 +52,7 @@ def compute_preference_ranks(
 def _compute_sort_keys(column: "pd.Series[str]", preference: Preference, placeholders: pa.Array) -> FloatArray:
     """Return keys that are lowest for the preferred rows, and highest for a blank."""
     if preference.operator == ":":
-        try:
-            ranks = rank_values(column, placeholders)
-        except MatcherError as error:
-            message = error.message.map_parameters(lambda part: Parameter("prefer") if part.name == "keep" else part)
-            raise MatcherError(message) from None
+        ranks = rank_values(column, placeholders, "prefer")
         return np.nan_to_num(-ranks if preference.value == "max" else ranks, nan=np.inf)
     encoded = to_strings(column).dictionary_encode()
     values = encoded.dictionary.to_pylist()

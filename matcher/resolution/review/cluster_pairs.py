@@ -10,7 +10,6 @@ import numpy as np
 from matcher.names.features.pair_buffer import NameArrays
 from matcher.resolution.clustering.pair_graph import PairGraph
 from matcher.resolution.clustering.result import ClusteringInput, ClusterResult
-from matcher.resolution.decisions.cluster_constraints import ClusterConstraints
 from matcher.runtime.arrays import (
     BoolArray,
     Float64Array,
@@ -27,7 +26,7 @@ from matcher.runtime.hashing import hash_strings
 from matcher.scoring.scale import SCORE_SCALE
 
 MIN_UNCERTAINTY = 0.2  # at a threshold of 0.5, this selects the scores from 0.1 to 0.9
-_MIN_OVERRIDDEN_UNCERTAINTY = 0.5
+MIN_CONFLICT_UNCERTAINTY = 0.5  # of a pair whose score, names and outcome do not all agree
 
 
 def compute_uncertainty(scores: IntArray, is_merged: BoolArray, fixed_point_threshold: int) -> Float64Array:
@@ -41,33 +40,20 @@ def compute_uncertainty(scores: IntArray, is_merged: BoolArray, fixed_point_thre
         (SCORE_SCALE - scores) / max(SCORE_SCALE - fixed_point_threshold, 1),
         scores / fixed_point_threshold,
     )
-    return np.where(is_accepted == is_merged, uncertainties, np.maximum(uncertainties, _MIN_OVERRIDDEN_UNCERTAINTY))
+    return np.where(is_accepted == is_merged, uncertainties, np.maximum(uncertainties, MIN_CONFLICT_UNCERTAINTY))
 
 
-def select_review_pairs(
-    graph: PairGraph,
-    labels: IntArray,
-    cluster_sizes: IntArray,
-    fixed_point_threshold: int,
-    constraints: ClusterConstraints,
-    mark_unrelated: Callable[[IntArray, IntArray], BoolArray],
-) -> tuple[IntArray, Float64Array]:
-    """Select the uncertain pairs, without redundant ones.
+def _select_review_pairs(clustering_input: ClusteringInput, clusters: ClusterResult) -> tuple[IntArray, Float64Array]:
+    """Select the uncertain pairs, without redundant ones or those that a decision determines.
 
     The candidates are the best pair between each two clusters and the maximum spanning tree of each cluster. Pairs of
     larger clusters rank higher, since their decision affects more rows.
 
-    Args:
-        graph: The scored pairs.
-        labels: Each node's cluster.
-        cluster_sizes: For each node, the row count of its cluster.
-        fixed_point_threshold: The threshold that produced `labels`.
-        constraints: Existing decisions. A pair that they determine is not selected.
-        mark_unrelated: Marks the pairs of nodes that match although their names are unrelated.
-
     Returns:
-        Ascending indices into the pairs of `graph`, and the priority of each.
+        Ascending indices into the pairs of the node graph, and the priority of each.
     """
+    nodes, constraints, labels = clustering_input.nodes, clustering_input.constraints, clusters.label_of_node
+    graph = nodes.graph
     left_labels, right_labels = labels[graph.left], labels[graph.right]
     is_merged = left_labels == right_labels
     is_singleton = constraints.is_forced_singleton
@@ -78,12 +64,14 @@ def select_review_pairs(
     internal = _find_spanning_pairs(graph, np.flatnonzero(is_merged), constraints.must_link_labels)
 
     selected = np.sort(np.append(external, internal))
-    uncertainties = compute_uncertainty(graph.scores, is_merged, fixed_point_threshold)
+    uncertainties = compute_uncertainty(graph.scores, is_merged, clusters.fixed_point_threshold)
     # A mistyped identifier merges two companies with a high score.
-    suspects = internal[mark_unrelated(graph.left[internal], graph.right[internal])]
-    uncertainties[suspects] = np.maximum(uncertainties[suspects], _MIN_OVERRIDDEN_UNCERTAINTY)
+    records = nodes.record_of_node[graph.left[internal]], nodes.record_of_node[graph.right[internal]]
+    suspects = internal[clustering_input.scored.scorer.mark_unrelated_names(*records)]
+    uncertainties[suspects] = np.maximum(uncertainties[suspects], MIN_CONFLICT_UNCERTAINTY)
     selected = selected[uncertainties[selected] >= MIN_UNCERTAINTY]
-    row_counts = cluster_sizes[graph.left[selected]] + cluster_sizes[graph.right[selected]] * ~is_merged[selected]
+    sizes = clusters.size_of_label
+    row_counts = sizes[left_labels[selected]] + sizes[right_labels[selected]] * ~is_merged[selected]
     return selected, uncertainties[selected] * np.log2(row_counts)
 
 
@@ -173,21 +161,7 @@ class ReviewQueue:
         nodes = clustering_input.nodes
         labels = clusters.label_of_node
         constraints = clustering_input.constraints
-        record_scorer = clustering_input.scored.scorer.record_scorer
-
-        def mark_unrelated(left: IntArray, right: IntArray) -> BoolArray:
-            if record_scorer is None:
-                return np.zeros(len(left), bool)
-            return record_scorer.mark_unrelated_names(nodes.record_of_node[left], nodes.record_of_node[right])
-
-        pairs, priorities = select_review_pairs(
-            nodes.graph,
-            labels,
-            clusters.size_of_label[labels],
-            clusters.fixed_point_threshold,
-            constraints,
-            mark_unrelated,
-        )
+        pairs, priorities = _select_review_pairs(clustering_input, clusters)
         left, right = nodes.graph.left[pairs], nodes.graph.right[pairs]
         # A no about two rows also answers the question for the rows that equal them.
         records = np.append(nodes.record_of_node, np.arange(nodes.graph.node_count, len(labels)))

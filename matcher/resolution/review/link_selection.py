@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from matcher.resolution.linking.assignment import AMBIGUOUS, MATCH, MAX_REVIEW_CANDIDATES, LinkAssigner
-from matcher.resolution.review.cluster_pairs import MIN_UNCERTAINTY, compute_uncertainty
+from matcher.resolution.review.cluster_pairs import MIN_CONFLICT_UNCERTAINTY, MIN_UNCERTAINTY, compute_uncertainty
 from matcher.runtime.arrays import BoolArray, IntArray, factorize_keys, pack_pairs
 from matcher.scoring.scale import to_fixed_point_scores, to_fixed_point_threshold
-
-_UNRELATED_NAME_UNCERTAINTY = 0.5  # as for any pair whose evidence conflicts
 
 
 class UncertainLinks(NamedTuple):
@@ -27,7 +25,7 @@ class UncertainLinks(NamedTuple):
 
 
 def select_uncertain_links(
-    assigner: LinkAssigner, threshold: float, mark_unrelated: Callable[[IntArray, IntArray], BoolArray] | None = None
+    assigner: LinkAssigner, threshold: float, mark_unrelated: Callable[[IntArray, IntArray], BoolArray]
 ) -> UncertainLinks:
     """Return the most uncertain query first, each with its best candidate and then the competing ones.
 
@@ -50,11 +48,10 @@ def select_uncertain_links(
     log_odds = assigner.candidates.log_odds[candidate_indices]
     is_accepted = to_fixed_point_scores(log_odds) >= fixed_point_threshold
     is_competing = is_ambiguous & is_accepted
-    if mark_unrelated is not None:
-        suspects = np.flatnonzero(is_accepted & np.isfinite(log_odds))
-        suspects = suspects[mark_unrelated(rows[suspects], reference_rows[suspects])]
-        is_competing[suspects] = True
-        uncertainties = np.maximum(uncertainties, _UNRELATED_NAME_UNCERTAINTY * np.isin(rows, rows[suspects]))
+    suspects = np.flatnonzero(is_accepted & np.isfinite(log_odds))
+    suspects = suspects[mark_unrelated(rows[suspects], reference_rows[suspects])]
+    is_competing[suspects] = True
+    uncertainties = np.maximum(uncertainties, MIN_CONFLICT_UNCERTAINTY * np.isin(rows, rows[suspects]))
     is_decided = np.isinf(log_odds) & is_match
     selected = np.flatnonzero((uncertainties >= MIN_UNCERTAINTY) & ((ranks == 0) | is_competing) & ~is_decided)
 
