@@ -251,7 +251,8 @@ def test_notes_and_reasons_describe_the_compared_columns():
     frame = pd.DataFrame({"name": "Tessel", "c1": ["402 555 0184", "4025550184"], "c2": ["12 Alder Rd", "9 Heron St"]})
     scored = matcher.Matches(frame, "name", compare=["c1", "c2"]).scored
     assert [note.partition(":")[0] for note in scored.notes] == ["Compared 'c1' as phone", "Compared 'c2' as address"]
-    assert scored.describe_pairs(np.array([0]), np.array([1])) == ["the same words; same c1; different c2"]
+    reasons = scored.scorer.describe_pairs(np.array([0]), np.array([1]))
+    assert reasons == ["the same words; same c1; different c2"]
 
 
 def test_a_run_without_compared_columns_does_not_import_field_types():

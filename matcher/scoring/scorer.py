@@ -5,13 +5,13 @@ the log-odds of each `Evidence` stage. To add a stage, implement `Evidence` and 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
 from matcher.fields.table_encoder import EncodedTable
-from matcher.runtime.arrays import BoolArray, FloatArray, Int64Array, IntArray
+from matcher.runtime.arrays import BoolArray, FloatArray, Int64Array, IntArray, pack_pairs
 from matcher.scoring.list_prior import ListModel
 from matcher.scoring.name_scorer import NameScorer, describe_differences
 
@@ -56,6 +56,8 @@ class Scorer:
     name_scorer: NameScorer
     record_scorer: "RecordScorer | None"  # None if only the names are compared
     evidence: Sequence[Evidence]
+    # By packed pair. Each decision reorders the review, and describing its pairs again would take most of the time.
+    _reasons: dict[int, str] = field(default_factory=dict, init=False, repr=False)
 
     def compute_log_odds(self, left: IntArray, right: IntArray) -> FloatArray:
         log_odds = (self.record_scorer or self.name_scorer).compute_log_odds(left, right)
@@ -65,9 +67,13 @@ class Scorer:
 
     def describe_pairs(self, left: IntArray, right: IntArray) -> list[str]:
         """Return a short reason for each pair's score."""
-        reasons = [self.describe_records(left, right)]
-        reasons += [stage.describe_pairs(*self.get_keys(left, right)) for stage in self.evidence]
-        return ["; ".join(filter(None, parts)) for parts in zip(*reasons, strict=True)]
+        keys = pack_pairs(left, right).tolist()
+        new = [index for index, key in enumerate(keys) if key not in self._reasons]
+        reasons = [self.describe_records(left[new], right[new])]
+        reasons += [stage.describe_pairs(*self.get_keys(left[new], right[new])) for stage in self.evidence]
+        for index, *parts in zip(new, *reasons, strict=True):
+            self._reasons[keys[index]] = "; ".join(filter(None, parts))
+        return [self._reasons[key] for key in keys]
 
     def describe_records(self, left: IntArray, right: IntArray) -> list[str]:
         """Describe the differences between the names, and then each field that both records have."""

@@ -268,7 +268,7 @@ class ClusterResult:
         previous_rows = take_or_default(self._previous.row_of_cluster, self._inherited_clusters, -1)
         rows = np.flatnonzero(previous_rows < 0)
         new_ids = format_cluster_ids(combine_hashes(keys[rows], self._previous.salt))
-        return _take_and_replace(self._previous.ids, previous_rows, rows, new_ids)
+        return _take_with_replacements(self._previous.ids, previous_rows, rows, new_ids)
 
     @cached_property
     def canonical_names(self) -> pa.Array:
@@ -284,7 +284,7 @@ class ClusterResult:
             names = pa.concat_arrays([names, previous.canonical_names])
             is_ranked &= ~keeps_name
         rows = np.flatnonzero(is_ranked)
-        return _take_and_replace(names, indices, rows, self._select_canonical_names(rows))
+        return _take_with_replacements(names, indices, rows, self._select_canonical_names(rows))
 
     @cached_property
     def row_of_label(self) -> IntArray:
@@ -345,7 +345,7 @@ class ClusterResult:
         return remove_store_numbers(self._table.raw_names.take(rows), is_annotated, encoded.lexicon.rules)
 
 
-def _take_and_replace(values: pa.Array, indices: IntArray, rows: IntArray, replacements: pa.Array) -> pa.Array:
+def _take_with_replacements(values: pa.Array, indices: IntArray, rows: IntArray, replacements: pa.Array) -> pa.Array:
     """Return `values.take(indices)` with `replacements` at `rows`, faster than Arrow replaces. Modifies `indices`."""
     indices[rows] = len(values) + np.arange(len(rows))
     return pa.concat_arrays([values, replacements]).take(indices)

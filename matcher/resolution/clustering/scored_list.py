@@ -1,7 +1,7 @@
 """A list's records as a graph of scored pairs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,16 +26,6 @@ class ScoredList:
     graph: PairGraph
     scorer: Scorer
     notes: Sequence[str] = ()
-    # By packed pair. Each decision reorders the review, and describing its pairs again would take most of the time.
-    _reasons: dict[int, str] = field(default_factory=dict, init=False, repr=False)
-
-    def describe_pairs(self, left: IntArray, right: IntArray) -> list[str]:
-        """Return a short reason for the score of each pair of records."""
-        keys = pack_pairs(left, right).tolist()
-        new = [index for index, key in enumerate(keys) if key not in self._reasons]
-        reasons = self.scorer.describe_pairs(left[new], right[new])
-        self._reasons.update(zip((keys[index] for index in new), reasons, strict=True))
-        return [self._reasons[key] for key in keys]
 
 
 @dataclass(frozen=True)

@@ -198,7 +198,9 @@ class ReviewQueue:
         order = order_review_pairs(
             self._priorities,
             [differences, larger_clusters],
-            lambda indices: scored.describe_pairs(*(nodes.record_of_node[side[indices]] for side in (left, right))),
+            lambda indices: scored.scorer.describe_pairs(
+                *(nodes.record_of_node[side[indices]] for side in (left, right))
+            ),
             is_new[left] | is_new[right],
             self._compute_affected_amounts(left, right),
         )
@@ -209,7 +211,7 @@ class ReviewQueue:
         nodes = self._input.nodes
         labels = self.clusters.label_of_node
         left, right = nodes.graph.left[pairs], nodes.graph.right[pairs]
-        reasons = list(self._input.scored.describe_pairs(nodes.record_of_node[left], nodes.record_of_node[right]))
+        reasons = self._input.scored.scorer.describe_pairs(nodes.record_of_node[left], nodes.record_of_node[right])
         is_accepted = nodes.graph.scores[pairs] >= self.clusters.fixed_point_threshold
         separated = np.flatnonzero(is_accepted & (labels[left] != labels[right]))
         if len(separated):
