@@ -72,8 +72,10 @@ def read_directory(session: SparkSession, path: str, encoding: str, separator: s
 
 def _list_files(session: SparkSession, path: str) -> list[str] | None:
     """Return None if `path` does not exist."""
+    reader = session.read.format("binaryFile").option("recursiveFileLookup", True)
     try:
-        return session.read.format("binaryFile").option("recursiveFileLookup", True).load(path).inputFiles()
+        # Given one path, Spark first looks for a stream's metadata there, and logs a stack trace if it is missing.
+        return reader.load([path, path]).inputFiles()
     except AnalysisException as error:
         if error.getCondition() != "PATH_NOT_FOUND":
             raise
