@@ -8,16 +8,25 @@ suggestion index), knowledge_ror.csv.gz (the Research Organization Registry) and
 """
 
 import argparse
-import gzip
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import matcher
-from matcher.resolution.groups.knowledge import ALIAS, BRAND, BRANDS_FILE, COMPANY, MAX_PREFIX_LENGTH
-from matcher.runtime.resources import RULES_DIRECTORY
+from matcher.resolution.groups.knowledge import (
+    ALIAS,
+    BRAND,
+    BRANDS_FILE,
+    COMPANY,
+    MAX_PREFIX_LENGTH,
+    load_background_counts,
+)
+from matcher.resolution.groups.name_list import MAX_ACRONYM_LENGTH
+from matcher.runtime.arrays import to_string_array
+from matcher.runtime.hashing import hash_strings
 from retraining.datasets import read_string_table
+from retraining.output import write_builtin_file
 
 MAX_PARENT_LEVELS = 6
 COUNTRY_SUFFIX = r"\s*\([^()]*\)$"  # the registry writes "Ford (Germany)"
@@ -42,13 +51,16 @@ def read_map_brands(path: Path) -> pd.DataFrame:
 
 
 def read_research_companies(path: Path) -> pd.DataFrame:
-    """Keep the companies that have a parent or a subsidiary. Most others are small, and their names coincide."""
+    """Keep the companies that have relatives or are in several countries. Most others are small, and have namesakes."""
     table = read_string_table(path)
     table = table[table.category.str.contains("company")]
     table = table.assign(name=table.name.str.replace(COUNTRY_SUFFIX, "", regex=True))
-    table = table[table.parent.isin(table.entity) | table.entity.isin(table.parent)]
     is_label = table.type == "label"
-    kinds = is_label.map({True: COMPANY, False: ALIAS}).mask(is_label & table.entity.isin(table.parent), BRAND)
+    is_multinational = table.country.where(is_label).groupby(table.name.str.lower()).transform("nunique") > 1
+    is_brand = is_label & (is_multinational | table.entity.isin(table.parent))
+    table = table[(table.parent != "") | table.entity.isin(table.entity[is_brand])]
+    is_label = table.type == "label"
+    kinds = is_label.map({True: COMPANY, False: ALIAS}).mask(is_brand, BRAND)
     return table.assign(group=find_root_labels(table, is_label), kind=kinds)
 
 
@@ -73,6 +85,11 @@ def main() -> None:
     for column in ("name", "group"):
         table[f"{column}_key"] = matcher.normalize(table[column].tolist(), priors=False).normalized.to_numpy()
     table = table[table.name_key.str.count(r"\S+").between(1, MAX_PREFIX_LENGTH) & (table.group_key != "")]
+    # Unrelated companies are called by the same few letters or dictionary word.
+    key_hashes = hash_strings(to_string_array(table.name_key.tolist()))
+    is_common = (table.name_key.str.count(r"\S") <= MAX_ACRONYM_LENGTH) & table.name_key.str.isascii()
+    is_common |= load_background_counts().lookup_column("frequency", key_hashes) > 0
+    table = table[(table.kind != ALIAS) | ~is_common]
     # "Ford Motor Company" is the group "Ford", since that brand starts it and a source gives both to one entity.
     brands = table[table.kind == BRAND].sort_values("name").drop_duplicates("name_key").set_index("name_key").name
     brand_of_group = {}
@@ -95,7 +112,7 @@ def main() -> None:
     text = table.sort_values(["group", "name"]).to_csv(
         columns=["name", "group", "kind", "fame"], index=False, lineterminator="\n"
     )
-    (RULES_DIRECTORY / BRANDS_FILE).write_bytes(gzip.compress(text.encode(), mtime=0))
+    write_builtin_file(BRANDS_FILE, text)
 
 
 if __name__ == "__main__":

@@ -2,13 +2,14 @@
 
     python tools/fit_group_model.py DATA_DIRECTORY [--evaluate]
 
-DATA_DIRECTORY has the lists labeled by parent company under group/, the ledgers under ledger/, knowledge_ror.csv.gz
-and the corpus names_1m.csv.gz. Run it from a checkout that is installed as editable.
+DATA_DIRECTORY has the lists labeled by parent company under group/, the ledgers under ledger/, the layoff notices under
+layoffs/, knowledge_ror.csv.gz and the corpus names_1m.csv.gz. Run it from a checkout that is installed as editable.
 
 Lists labeled by parent have few unrelated companies that start alike, so each is also used with unrelated names from
 the corpus added, thinned out, and cut down to what a short list would have. Lists of associations and institutions,
 whose legal entities are nearly all independent, give further negative examples, and so do ledgers, of which
-group_labels.txt labels a sample. Generated lists teach how far the built-in brands can be trusted.
+group_labels.txt labels a sample. Each of these is used again with most words hidden from the built-in data, as in a
+language that the data lacks. Generated lists teach how far the built-in brands can be trusted.
 """
 
 import argparse
@@ -30,43 +31,64 @@ from matcher.options import DEDUPE_THRESHOLD
 from matcher.resolution.groups import inference
 from matcher.resolution.groups.affiliations import ClusterPairs, generate_affiliations
 from matcher.resolution.groups.governments import NO_BRAND, find_governments
-from matcher.resolution.groups.knowledge import BRAND, BRANDS_FILE, load_background_counts, load_known_brands
+from matcher.resolution.groups.knowledge import (
+    BRAND,
+    BRANDS_FILE,
+    load_background_counts,
+    load_group_rules,
+    load_known_brands,
+)
 from matcher.resolution.groups.name_list import PRIOR_FAMILY_RATE, NameList, build_name_list
 from matcher.resolution.groups.prefix_tree import compute_branch_features, iterate_forks
 from matcher.resolution.groups.result import build_clusters
-from matcher.runtime.arrays import BoolArray, FloatArray, IntArray, to_string_array
+from matcher.runtime.arrays import FloatArray, IntArray, to_string_array
 from matcher.runtime.hashing import hash_strings
 from matcher.runtime.parallel import Workers
 from matcher.runtime.resources import RULES_DIRECTORY
 from matcher.scoring.model import encode_trees
 from retraining.datasets import read_string_table
+from retraining.output import write_builtin_file
 from retraining.tree_conversion import convert_boosted_trees
 
+LEDGERS = ("br_deputies", "it_tenders", "jp_payees", "ro_suppliers", "uk_employers", "us_13f_issuers", "us_employers")
 INDEPENDENT_LEDGERS = ("us_grantees", "fr_recipients", "es_grants")
-INSTITUTION_COUNTRIES = ("AU", "DE", "ES", "GB", "IT")
+INSTITUTION_COUNTRIES = ("AU", "BR", "CZ", "DE", "ES", "GB", "IT", "PL", "RU", "TR")
 INDEPENDENT_WEIGHT = 0.2  # their examples are many and easy, and a few are unlabeled relatives
 STRANGER_SOURCES = ("irs", "h1b")
 MAX_STRANGER_COUNT = 2000  # of each of the two kinds
 MIN_NAMESAKE_CONTINUATIONS = 15  # a corpus name that starts with a rarer word is probably a relative
+SAMPLED_PREFIX_COUNT = 3000
+MIN_FAMILY_SIZE = 6  # so many names that start with a rare brand are mostly its subsidiaries
 MIN_PLAUSIBLE_INFORMATION = 8.5
 LABELS_FILE = Path(__file__).with_name("group_labels.txt")
-BRAND_LIST_COUNT = 25
+BRAND_LIST_COUNT, BRAND_LIST_WEIGHT = 40, 2
+MAX_ACRONYM_LENGTH = 3
+AMBIGUOUS_BRAND_WEIGHT = 3  # a brand with namesakes is drawn more often, since it is the hard case
+MIN_TRUSTED_FAME = 5
+ACRONYM_STRANGER_RATE = 0.65  # the probability that only namesakes of a brand with a short name are in a list
+FAMILY_BUSINESS_RATE, FAMILY_BUSINESS_ENDINGS = 0.25, ("", "", "Services", "Shop", "Office", "Centre")
 LEDGER_WEIGHT = 0.3
-REVIEWED_WEIGHT = 20  # relative to LEDGER_WEIGHT: about one such fork in twenty is labeled
+REVIEWED_WEIGHT = 5  # of an example from LABELS_FILE, which has about one in ten of a ledger's doubtful forks
+FOREIGN_WEIGHT, HIDDEN_WORD_RATE = 0.4, 0.8
+SITE_WORDS = ("", "", "Plant", "Plant", "Plant", "Facility", "Warehouse", "Depot", "Branch", "Distribution Center")
 NEGATIVE_SAMPLE_RATE = 0.7  # per unit of weight; sampling only saves time
 
 # The directions that hold on any list. They keep the trees from fitting the peculiarities of one.
 INCREASING_FEATURES = {
-    *("family_rate", "information", "first_information", "known_kind", "known_branch_agrees", "tail_overlap"),
-    *("other_tail_overlap", "other_is_bare", "other_bare_count", "pair_score", "pair_source_coverage"),
-    *("pair_start_similarity", "mention_information", "mention_share", "mention_source_coverage"),
-    *("known_fame", "other_known_agrees", "mention_known_fame", "alias_fame"),
-    *("mention_known_kind", "alias_source_coverage", "alias_information", "acronym_source_coverage"),
+    *("family_rate", "information", "max_information", "max_distinctive_information", "first_is_covered"),
+    *("first_sites", "first_securities", "is_short_list"),
+    *("known_kind", "known_fame", "is_attested", "other_is_attested", "both_attested", "tail_is_site", "is_bare"),
+    *("tail_overlap", "other_tail_overlap", "other_is_bare", "other_bare_count", "pair_score", "pair_source_coverage"),
+    *("pair_start_similarity", "mention_information", "mention_share", "mention_source_coverage", "mention_known_fame"),
+    *("mention_known_kind", "alias_fame", "alias_source_coverage", "alias_information", "acronym_source_coverage"),
 }
 DECREASING_FEATURES = {
-    *("first_continuations", "first_list_share", "first_dictionary", "first_is_surname", "first_is_place"),
-    *("first_is_given_name", "first_is_type", "tail_is_association", "other_tail_is_association", "next_personal"),
-    *("other_next_personal", "source_is_association", "source_target_count", "alias_remaining_length"),
+    *("first_continuations", "first_list_share", "first_root_share", "first_dictionary", "first_is_surname"),
+    *("first_is_place", "first_is_given_name", "first_is_type", "min_root_share", "next_personal", "tail_is_trade"),
+    *("tail_is_association", "other_tail_is_association", "other_next_personal"),
+    *("first_frequency", "first_compound_count", "mention_token_frequency"),
+    *("prefix_is_type", "prefix_is_association", "prefix_is_foreign"),
+    *("source_is_association", "source_target_count", "alias_remaining_length"),
 }
 
 
@@ -79,7 +101,13 @@ class TrainingList(NamedTuple):
     labels: IntArray  # for each entry, its true group
     cluster_of_row: IntArray
     records: pd.DataFrame
-    is_reviewed: BoolArray | None = None  # in a ledger, whether LABELS_FILE has the entry's entity
+    reviewed: pd.DataFrame  # the entries in LABELS_FILE, with their line, entity and label
+
+
+def read_labels(source: str) -> pd.DataFrame:
+    lines = [line.split()[1:] for line in LABELS_FILE.read_text("utf-8").splitlines() if line.split()[0] == source]
+    rows = [(index, entity, group) for index, line in enumerate(lines) for group in line for entity in group.split("+")]
+    return pd.DataFrame(rows, columns=["line", "entity", "label"]).astype({"entity": "str"})
 
 
 def encode_list(source: str, variant: str, records: pd.DataFrame, weight: float) -> TrainingList:
@@ -90,12 +118,20 @@ def encode_list(source: str, variant: str, records: pd.DataFrame, weight: float)
     if variant == "thinned":  # so that the model also works with --no-priors, and for brands that it does not know
         names = replace(names, brands=load_known_brands(False))
     if variant == "short":  # it stands for many short lists, each too short to show how common groups are in it
-        vars(names)["family_rate"] = PRIOR_FAMILY_RATE
+        vars(names).update(family_rate=PRIOR_FAMILY_RATE, is_short=True)
     rows = pd.DataFrame({"name": encoded.normalized.name_indices, "label": pd.factorize(records.entity)[0]})
     labels = rows.value_counts().reset_index().drop_duplicates("name").set_index("name").label[names.name_indices]
+    rows = rows[["name"]].assign(entity=records.entity.to_numpy()).drop_duplicates().merge(read_labels(source))
+    reviewed = rows.merge(pd.DataFrame({"name": names.name_indices, "entry": np.arange(len(names))}))
     return TrainingList(
-        source, variant, weight, names, clusters.pairs, labels.to_numpy(), clusters.cluster_of_row, records
+        source, variant, weight, names, clusters.pairs, labels.to_numpy(), clusters.cluster_of_row, records, reviewed
     )
+
+
+def hide_words(names: NameList) -> NameList:
+    """Change the hashes of most tokens, so that the background counts and the word roles lack them."""
+    is_hidden = np.random.default_rng(0).random(len(names.hashes)) < HIDDEN_WORD_RATE
+    return replace(names, hashes=names.hashes ^ is_hidden, rule_roles=names.rule_roles * ~is_hidden)
 
 
 def extract_leading_words(names: "pd.Series[str]") -> pd.DataFrame:
@@ -114,77 +150,97 @@ def add_strangers(records: pd.DataFrame, corpus: pd.DataFrame, random: np.random
     return pd.concat([records, pd.DataFrame({"name": names, "entity": "stranger " + names})])
 
 
-def sample_list(records: pd.DataFrame, word_count: int, random: np.random.Generator) -> pd.DataFrame:
-    """Keep two to four names for each of `word_count` first words."""
+def sample_list(records: pd.DataFrame, key: str, random: np.random.Generator) -> pd.DataFrame:
+    """Keep two to four names for each of some beginnings. `key` is a column of `extract_leading_words`."""
     records = records.sample(frac=1, random_state=random)
-    codes = pd.factorize(extract_leading_words(records.name).one)[0]
+    codes = pd.factorize(extract_leading_words(records.name)[key])[0]
     is_kept = records.groupby(codes).cumcount() < random.integers(2, 5, codes.max() + 1)[codes]
-    return records[is_kept & (codes < word_count)]
+    return records[is_kept & (codes < SAMPLED_PREFIX_COUNT)]
 
 
 def is_surname(word: str) -> bool:
     return bool(load_word_roles().lookup_roles(hash_strings(to_string_array([word])))[0] & SURNAME)
 
 
-def generate_brand_lists(corpus: pd.DataFrame, random: np.random.Generator) -> Iterator[pd.DataFrame]:
+def generate_brand_lists(
+    corpus: pd.DataFrame, subsidiaries: "pd.Series[str]", random: np.random.Generator
+) -> Iterator[pd.DataFrame]:
     """Yield lists of a few names for each of some known brands, the famous ones more often, and of their namesakes.
 
-    A member is the brand, another known name of its group, or the brand with the end of another brand's name or a town.
+    A member is the brand, another known name of its group, or the brand with a site or with the end of a name of
+    another brand: a known one, or one of `subsidiaries`.
     """
     known = read_string_table(RULES_DIRECTORY / BRANDS_FILE)
     known = known[known.name.str.isascii()]
     known["group"] = known.group.mask(known.group == "", known.name)
     names_by_group = known.groupby("group").name.agg(list)
     brands = known[(known.kind == str(BRAND)) & (known.name == known.group) & (known.name.str.count(" ") < 3)].name
-    parts = known.name.str.extract(r"^(?P<first>\S+) (?P<rest>.+)")
-    parts = parts[parts["first"].isin(brands)].assign(name=known.name)
-    first_hashes = hash_strings(to_string_array(parts["first"].str.lower().tolist()))
+    candidates = pd.concat([known.name, subsidiaries], keys=["known", "other"])
+    parts = candidates.str.extract(r"^(?P<first>\S+) (?P<rest>.+)").assign(name=candidates).dropna()
+    parts["first"] = parts["first"].str.lower()
+    parts = parts[parts["first"].isin(brands.str.lower())]
+    first_hashes = hash_strings(to_string_array(parts["first"].tolist()))
     parts = parts[load_background_counts().lookup_column("continuations", first_hashes) < MIN_NAMESAKE_CONTINUATIONS]
-    extensions = parts.groupby("first").name.agg(list)
-    towns = gzip.decompress((RULES_DIRECTORY / "towns.txt.gz").read_bytes()).decode().splitlines()
-    endings = [parts.rest.to_numpy(object), np.array(towns, object)]
-    namesakes = corpus[corpus.continuations >= MIN_NAMESAKE_CONTINUATIONS].groupby("one").name.agg(list)
+    extensions = parts.loc["known"].groupby("first").name.agg(list)
+    parts = parts.loc["other"].groupby("first").filter(lambda rows: len(rows) >= MIN_FAMILY_SIZE)
     businesses = corpus[corpus.source == "h1b"]
-    trades = businesses.name[businesses.one.map(is_surname)].str.extract(r"^\w+ (.+)")[0].dropna().to_numpy(object)
+    towns = gzip.decompress((RULES_DIRECTORY / "towns.txt.gz").read_bytes()).decode().splitlines()
+    locations = [*random.choice(towns, 1000), *random.choice(businesses.two[businesses.one.map(is_surname)], 300)]
+    sites = [f"{location} {word}" for location in locations for word in SITE_WORDS]
+    endings = [parts.groupby("first").head(20).rest.to_numpy(object), np.array(sites, object)]
+    namesakes = corpus[corpus.continuations >= MIN_NAMESAKE_CONTINUATIONS].groupby("one").name.agg(list)
+    trades = (
+        businesses.name[businesses.one.map(is_surname)].str.extract(r"^\w+ (\w+ .{5,})")[0].dropna().to_numpy(object)
+    )
+    trade_words = [word for word in load_group_rules()["trades"] if word.isascii()]
     fame = known.fame[brands.index].to_numpy(float)
-    fame_by_brand = dict(zip(brands, fame, strict=True))
+    words = brands.str.lower().str.removesuffix("'s")
+    is_acronym = (words.str.len() <= MAX_ACRONYM_LENGTH).to_numpy()
+    is_ambiguous = is_acronym | words.isin(namesakes.index) | (words.map(is_surname) & (fame < MIN_TRUSTED_FAME))
+    weights = fame * np.where(is_ambiguous, AMBIGUOUS_BRAND_WEIGHT, 1)
 
     def draw_member(brand: str) -> str:
         kind = random.random()
-        if kind < 0.45:
-            return str(random.choice(names_by_group[brand] + extensions.get(brand, []))) if kind > 0.15 else brand
-        return f"{brand} {random.choice(endings[kind > 0.85])}"
+        if kind < 0.4:
+            return (
+                str(random.choice(names_by_group[brand] + extensions.get(brand.lower(), []))) if kind > 0.2 else brand
+            )
+        return f"{brand} {random.choice(endings[kind > 0.7])}"
 
     for _ in range(BRAND_LIST_COUNT):
         rows = []
-        for brand in random.choice(brands.to_numpy(object), 200, replace=False, p=fame / fame.sum()):
-            word = brand.lower().removesuffix("'s")
+        for index in random.choice(len(brands), 200, replace=False, p=weights / weights.sum()):
+            brand, word = brands.iloc[index], words.iloc[index]
             strangers = namesakes.get(word, [])
-            if strangers or is_surname(word) or len(word) <= 3:
-                strangers = strangers + [f"{word} {trade}" for trade in random.choice(trades, len(strangers) + 3)]
-            # The more namesakes a brand has for its fame, the likelier it is that a list has only those.
-            is_present = random.random() * len(strangers) < 10 * fame_by_brand[brand]
-            rows += [(draw_member(brand), brand) for _ in range(random.integers(1, 5) if is_present else 0)]
-            stranger_count = min(len(strangers), random.integers(0, 3) if is_present else 3)
-            rows += [(str(name), f"stranger {name}") for name in random.choice(strangers, stranger_count)]
+            if is_ambiguous.iloc[index]:
+                tails = endings[0] if is_acronym[index] else trades  # large companies share an acronym too
+                strangers = strangers + [f"{word} {tail}" for tail in random.choice(tails, len(strangers) + 3)]
+            # The more famous a brand is, the likelier it is that the names with its word are its own.
+            stranger_rate = ACRONYM_STRANGER_RATE if is_acronym[index] else 1 / (1 + fame[index] / MIN_TRUSTED_FAME)
+            is_present = not strangers or random.random() > stranger_rate
+            rows += [(draw_member(brand), brand) for _ in range(random.integers(2, 5) if is_present else 0)]
+            stranger_count = random.poisson(stranger_rate) if is_present else random.integers(2, 4)
+            strangers = random.choice(strangers, min(len(strangers), stranger_count)).tolist()
+            if random.random() < FAMILY_BUSINESS_RATE:
+                strangers.append(f"{word} {random.choice(trade_words)} {random.choice(FAMILY_BUSINESS_ENDINGS)}")
+            rows += [(name, f"stranger {name}") for name in strangers]
         yield pd.DataFrame(rows, columns=["name", "entity"])
 
 
-def load_ledgers(directory: Path) -> Iterator[TrainingList]:
-    """Read the ledgers of LABELS_FILE. Each legal entity is a group of its own, unless that file joins it to others."""
-    lines = [line.split() for line in LABELS_FILE.read_text("utf-8").splitlines() if not line.startswith("#")]
-    for source in sorted({line[0] for line in lines}):
-        groups = [group.split("+") for line in lines if line[0] == source for group in line[1:]]
-        group_of_entity = {entity: min(group) for group in sorted(groups, key=len) for entity in group}
-        records = read_string_table(directory / f"ledger/{source}/records.csv.gz")
-        records["entity"] = [group_of_entity.get(entity, entity) for entity in records.entity]
-        data = encode_list(source, "ledger", records, LEDGER_WEIGHT)
-        yield data._replace(is_reviewed=pd.factorize(records.entity)[1].isin(group_of_entity.values())[data.labels])
+def read_ledger(directory: Path, source: str) -> pd.DataFrame:
+    return read_string_table(directory / f"ledger/{source}/records.csv.gz")
+
+
+def read_layoffs(directory: Path) -> pd.DataFrame:
+    names = pd.concat([read_string_table(path).iloc[:, 0] for path in sorted(directory.glob("layoffs/*.csv.gz"))])
+    return pd.DataFrame({"name": names.to_numpy(), "entity": np.arange(len(names)).astype(str)})
 
 
 def load_lists(directory: Path) -> Iterator[TrainingList]:
     random = np.random.default_rng(0)
     corpus = read_string_table(directory / "names_1m.csv.gz")
+    layoffs = read_layoffs(directory)
+    subsidiaries = pd.concat([layoffs.name.drop_duplicates(), corpus.name[corpus.source.isin(("gleif", "h1b"))]])
     corpus = corpus[corpus.source.isin(STRANGER_SOURCES)].sample(150_000, random_state=random)
     corpus = corpus.join(extract_leading_words(corpus.name))
     first_hashes = hash_strings(to_string_array(corpus.one.tolist()))
@@ -195,19 +251,21 @@ def load_lists(directory: Path) -> Iterator[TrainingList]:
         yield encode_list(source, "whole", records, 1)
         yield encode_list(source, "mixed", mixed, 1)
         yield encode_list(source, "thinned", mixed.sample(frac=0.25, random_state=random), 1)
-        yield encode_list(source, "short", sample_list(mixed, 3000, random), 1)
+        yield encode_list(source, "short", sample_list(mixed, "one", random), 1)
 
-    for records in generate_brand_lists(corpus, random):
-        yield encode_list("brands", "short", records, 1)
-    yield from load_ledgers(directory)
+    for records in generate_brand_lists(corpus, subsidiaries, random):
+        yield encode_list("brands", "short", records, BRAND_LIST_WEIGHT)
+    yield encode_list("layoffs", "ledger", layoffs, 0)  # it has no labels but those of LABELS_FILE
+    for source in LEDGERS:
+        yield encode_list(source, "ledger", read_ledger(directory, source), LEDGER_WEIGHT)
 
-    independent = {name: read_string_table(directory / f"ledger/{name}/records.csv.gz") for name in INDEPENDENT_LEDGERS}
+    independent = {name: read_ledger(directory, name) for name in INDEPENDENT_LEDGERS}
     registry = read_string_table(directory / "knowledge_ror.csv.gz").query("type == 'label' and parent == ''")
     registry = registry[~registry.category.str.contains("company") & registry.country.isin(INSTITUTION_COUNTRIES)]
     independent["institutions"] = registry.assign(name=registry.name.str.replace(COUNTRY_SUFFIX, "", regex=True))
     for source, records in independent.items():
-        yield encode_list(source, "whole", records, INDEPENDENT_WEIGHT)
-        yield encode_list(source, "short", sample_list(records, 1000, random), INDEPENDENT_WEIGHT)
+        yield encode_list(source, "independent", records, INDEPENDENT_WEIGHT)
+        yield encode_list(source, "short", sample_list(records, "two", random), INDEPENDENT_WEIGHT)
 
 
 class Examples(NamedTuple):
@@ -223,23 +281,36 @@ def mark_plausible(features: pd.DataFrame) -> "pd.Series[bool]":
     return (features.known_kind > 0) | (is_rare & ~(is_proper & (features.length == 1)))
 
 
+def compute_targets(table: pd.DataFrame, keys: list[str]) -> "pd.Series[float]":
+    """A branch belongs if its names are of the group with most branches among equal `keys`, and that has several."""
+    spans = table.groupby([*keys, "label"]).branch.transform("nunique")
+    is_member = (spans > 1) & (spans == table.assign(span=spans).groupby(keys).span.transform("max"))
+    return is_member.groupby(table.branch).mean()
+
+
 def build_branch_examples(data: TrainingList) -> Iterator[Examples]:
-    """A branch belongs if its names are of the group with most branches in its fork, and that has more than one."""
     names = data.names
-    for forks in iterate_forks(names, find_governments(names)[0] == NO_BRAND):
-        table = pd.DataFrame({"branch": forks.branch_of_entry, "label": data.labels[forks.entries]})
+    is_eligible = find_governments(names)[0] == NO_BRAND
+    foreign_names = hide_words(names) if data.variant in ("ledger", "independent") else None
+    for forks in iterate_forks(names, is_eligible):
+        table = pd.DataFrame({"entry": forks.entries, "branch": forks.branch_of_entry})
         table["fork"] = forks.fork_of_branch[forks.branch_of_entry]
-        spans = table.groupby(["fork", "label"]).branch.transform("nunique")
-        targets = ((spans > 1) & (spans == spans.groupby(table.fork).transform("max"))).groupby(table.branch).mean()
+        targets = compute_targets(table.assign(label=data.labels[forks.entries]), ["fork"]).to_numpy(copy=True)
         features = pd.DataFrame(compute_branch_features(names, forks), dtype=np.float32)
         # A branch counts less in a large fork, which would otherwise be most of the examples of its kind.
         fork_sizes = np.bincount(forks.fork_of_branch)[forks.fork_of_branch]
-        weights = data.weight * np.sqrt(np.bincount(forks.branch_of_entry)) / fork_sizes**0.3
-        if data.is_reviewed is not None:
-            is_reviewed = data.is_reviewed[forks.first_entries]
-            is_reviewed &= np.bincount(forks.fork_of_branch, is_reviewed)[forks.fork_of_branch] > 1
-            weights *= np.where(mark_plausible(features), REVIEWED_WEIGHT * is_reviewed, 1)
-        yield Examples(features, np.asarray(targets, float), weights)
+        weights = np.full(len(targets), float(data.weight))
+        if data.variant == "ledger":
+            weights[mark_plausible(features)] = 0
+        table = table.merge(data.reviewed)
+        distinct_counts = table.groupby(["fork", "line"])[["branch", "entity"]].transform("nunique")
+        reviewed_targets = compute_targets(table[distinct_counts.min(axis=1) > 1], ["fork", "line"])
+        targets[reviewed_targets.index], weights[reviewed_targets.index] = reviewed_targets, REVIEWED_WEIGHT
+        weights *= np.sqrt(np.bincount(forks.branch_of_entry)) / fork_sizes**0.3
+        yield Examples(features, targets, weights)
+        if foreign_names is not None:
+            features = pd.DataFrame(compute_branch_features(foreign_names, forks), dtype=np.float32)
+            yield Examples(features, targets, FOREIGN_WEIGHT * weights)
 
 
 def build_affiliation_examples(data: TrainingList, branches: inference.Classifier) -> Examples:
@@ -254,7 +325,7 @@ def build_affiliation_examples(data: TrainingList, branches: inference.Classifie
     targets = np.bincount(table["index"], table.share * table.target_share, len(proposals.sources))
     weights = data.weight * np.sqrt(proposals.features["source_size"])
     features = pd.DataFrame(proposals.features, dtype=np.float32)
-    if data.is_reviewed is not None:  # two legal entities with a well-known name in common may well be related
+    if data.variant == "ledger":  # two legal entities with a well-known name in common may well be related
         weights *= (features.mention_known_kind <= 0) & (
             (features.alias_kind <= 0) | (features.alias_information < MIN_PLAUSIBLE_INFORMATION)
         )
@@ -270,10 +341,10 @@ def fit_classifier(examples: list[Examples]) -> inference.Classifier:
     weights = np.append(weights * targets, weights * (1 - targets))
     rows = np.flatnonzero(weights > 1e-6)
     classifier = HistGradientBoostingClassifier(
-        max_iter=100,
-        learning_rate=0.12,
-        max_leaf_nodes=16,
-        min_samples_leaf=40,
+        max_iter=150,
+        learning_rate=0.14,
+        max_leaf_nodes=32,
+        min_samples_leaf=20,
         l2_regularization=10,
         max_features=0.3,
         max_bins=32,
@@ -309,7 +380,7 @@ def write_model(model: inference.GroupModel) -> None:
         name: {"features": part.feature_names, "trees": encode_trees(part.trees)}
         for name, part in model._asdict().items()
     }
-    (RULES_DIRECTORY / inference.MODEL_FILE).write_text(json.dumps(content) + "\n", "utf-8")
+    write_builtin_file(inference.MODEL_FILE, json.dumps(content) + "\n")
 
 
 def main() -> None:
@@ -322,7 +393,7 @@ def main() -> None:
         write_model(fit_model(lists))
         return
     for data in lists:
-        if data.variant == "whole" and (arguments.directory / "group" / data.source).exists():
+        if data.variant == "whole":
             print(measure_model(data, fit_model([other for other in lists if other.source != data.source])))
 
 

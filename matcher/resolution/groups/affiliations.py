@@ -18,8 +18,15 @@ import pyarrow.compute as pc
 from rapidfuzz.distance import Indel
 from rapidfuzz.process import cpdist
 
-from matcher.resolution.groups.knowledge import MAX_PREFIX_LENGTH, hash_stems
-from matcher.resolution.groups.name_list import MIN_RARE_INFORMATION, Features, NameList, find_integers
+from matcher.resolution.groups.knowledge import BRAND, MAX_PREFIX_LENGTH, hash_stems
+from matcher.resolution.groups.name_list import (
+    MAX_ACRONYM_LENGTH,
+    MIN_RARE_INFORMATION,
+    Features,
+    NameList,
+    find_integers,
+)
+from matcher.resolution.groups.prefix_tree import FIRST_FEATURES
 from matcher.runtime.arrays import (
     BoolArray,
     FloatArray,
@@ -94,18 +101,17 @@ def _index_brands(names: NameList, groups: IntArray, is_eligible: BoolArray, siz
     shares = counts / np.bincount(prefix_codes, minlength=len(codes))[prefix_codes]
     kept = np.flatnonzero((shares > 0.5) & ((cluster_counts > 1) | (bare_counts > 0)))
     information = names.sum_information(names.offsets[entries[kept]], depths[kept] + 1)
-    kept, information = (
-        kept[information >= _MIN_MENTION_INFORMATION],
-        information[information >= _MIN_MENTION_INFORMATION],
-    )
+    known = names.brands.prefixes.lookup_columns(hashes[kept])
+    is_distinctive = (information >= _MIN_MENTION_INFORMATION) | (known["kind"] == BRAND)
+    kept, information = kept[is_distinctive], information[is_distinctive]
     features: Features = {
         "information": information,
         "length": depths[kept] + 1,
         "share": shares[kept],
         "coverage": counts[kept] / sizes[groups[entries[kept]]],
         "bare_count": bare_counts[kept],
-        "known_kind": names.brands.prefixes.lookup_column("kind", hashes[kept]),
-        "known_fame": names.brands.prefixes.lookup_column("fame", hashes[kept]),
+        "known_kind": known["kind"][is_distinctive],
+        "known_fame": known["fame"][is_distinctive],
     }
     return _Brands(hashes[kept], entries[kept], depths[kept] + 1, features)
 
@@ -148,7 +154,7 @@ def _find_mentions(names: NameList, groups: IntArray, brands: _Brands) -> _Evide
         "bigram_count": names.count_bigrams(elements) * (positions > 0),
         "follows_function_word": names.token_features["is_function_word"][names.token_ids[elements - 1]]
         * (positions > 0),
-        **names.select_token_features("token", names.offsets[brands.entries[found]]),
+        **names.select_token_features("token", names.offsets[brands.entries[found]], FIRST_FEATURES),
     }
     return _Evidence(entries, brands.entries[found], features["information"], features)
 
@@ -193,8 +199,10 @@ def _find_aliases(names: NameList, groups: IntArray, is_eligible: BoolArray, siz
     entries = np.flatnonzero(lengths)
     information = names.sum_information(names.offsets[entries], lengths[entries])
     remaining_lengths = (names.core_lengths - lengths)[entries].clip(0)
-    # "Ford Plumbing" starts with a known name that is also an ordinary one, which says nothing of its owner.
-    is_kept = (remaining_lengths == 0) | (information >= MIN_RARE_INFORMATION)
+    # "Ford Plumbing" and "RBC Bearings" start with a known name that others use too, which says nothing of its owner.
+    first_lengths = names.token_features["length"][names.token_ids[names.offsets[entries]]]
+    is_acronym = (lengths[entries] == 1) & (first_lengths <= MAX_ACRONYM_LENGTH)
+    is_kept = (remaining_lengths == 0) | (information >= MIN_RARE_INFORMATION) & ~is_acronym
     entries, information, remaining_lengths = entries[is_kept], information[is_kept], remaining_lengths[is_kept]
     lengths = lengths[entries]
     hashes = names.prefix_hashes[lengths - 1, entries]

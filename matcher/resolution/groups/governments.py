@@ -23,8 +23,9 @@ def find_governments(names: NameList) -> tuple[Int64Array, IntArray]:
     token_ids = names.token_ids[concatenate_ranges(names.offsets[entries], names.lengths[entries])]
     tokens = names.strings.take(token_ids).to_pylist()
     function_words = frozenset(names.strings.filter(names.flags & IS_FUNCTION_WORD != 0).to_pylist())
+    associations = frozenset(names.strings.filter(names.token_features["is_association"] > 0).to_pylist())
     parsed = [
-        _parse_government(tokens[start:stop], names.words, function_words)
+        _parse_government(tokens[start:stop], names.words, function_words, associations)
         for start, stop in itertools.pairwise(compute_offsets(names.lengths[entries]).tolist())
     ]
     lengths = np.zeros(len(names), np.int32)
@@ -53,7 +54,9 @@ def find_governments(names: NameList) -> tuple[Int64Array, IntArray]:
     return hashes, lengths
 
 
-def _parse_government(tokens: list[str], words: GroupWords, function_words: frozenset[str]) -> tuple[str, int]:
+def _parse_government(
+    tokens: list[str], words: GroupWords, function_words: frozenset[str], associations: frozenset[str]
+) -> tuple[str, int]:
     """Return the government's type and location as a key, and its length in tokens; or ("", 0) for another name."""
     index = next(index for index, token in enumerate(tokens) if token in words.governments)
     following = tokens[index + 1 :]
@@ -68,9 +71,9 @@ def _parse_government(tokens: list[str], words: GroupWords, function_words: froz
     is_department = not rest or (
         _is_department_word(rest[0], words)
         and not words.departments.isdisjoint(rest)
-        and all(_is_department_word(token, words) for token in words.associations.intersection(rest))
+        and all(_is_department_word(token, words) for token in associations.intersection(rest))
     )
-    if not (is_department and 0 < len(location) <= _MAX_LOCATION_LENGTH and words.associations.isdisjoint(location)):
+    if not (is_department and 0 < len(location) <= _MAX_LOCATION_LENGTH and associations.isdisjoint(location[1:])):
         return "", 0
     return " ".join([f"{tokens[index]}:", *location]), length
 

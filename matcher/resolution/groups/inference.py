@@ -12,6 +12,7 @@ import numpy as np
 from matcher.resolution.groups.affiliations import EVIDENCE_KINDS, ClusterPairs, generate_affiliations
 from matcher.resolution.groups.governments import NO_BRAND, find_governments
 from matcher.resolution.groups.name_list import (
+    MAX_ACRONYM_LENGTH,
     MIN_RARE_INFORMATION,
     PRIOR_FAMILY_RATE,
     Features,
@@ -36,12 +37,11 @@ from matcher.scoring.model import TreeEnsemble, decode_trees
 
 MODEL_FILE = "group_model.json"
 GROUP_THRESHOLD = 0.5
-_FOUNDING_ODDS = 2.5  # a wrong group costs more than a missing one, so a new group needs these odds
-_AMBIGUOUS_ODDS = 1.25  # a further factor for a word that unrelated companies share; more costs too much recall
-_BARE_ODDS = 0.6  # the model underrates a branch that adds only modifiers: "Zentrava UK" and "Zentrava France"
-_MIN_TRUSTED_FAME = 5  # a prefix that is so well known a brand is seldom a namesake, in a list of any family rate
+# A wrong group costs more than a missing one, so in a long list a new group needs the first odds. It needs the second
+# if it rests on words that unrelated companies share, which the model overrates on the held-out ledgers.
+_NEW_GROUP_ODDS, _AMBIGUOUS_ODDS = 3.0, 8.0
+_MIN_TRUSTED_FAME = 5  # a prefix that is so well known a brand is not ambiguous
 _MIN_COINED_INFORMATION = 11.0  # the token continues fewer than three first tokens of the corpus
-_MAX_ACRONYM_LENGTH = 3  # in letters
 _MIN_COVERAGE = 0.5  # of a group's rows; one "Cordis (Aramark)" does not put Cordis under Aramark
 RULE_SCORE = 0.9  # of a shared government or domain, which no labeled list measures
 _MIN_BRAND_SHARE = 0.15  # a brand that fewer of a cluster's rows have may be an agent's, or come from a wrong merge
@@ -104,14 +104,12 @@ def find_brands(names: NameList, classifier: Classifier, workers: Workers) -> Br
     brands = Brands(hashes * ~names.is_query, lengths, np.where(partners >= 0, RULE_SCORE, 0), partners, is_government)
     levels = list(iterate_forks(names, ~is_government))
     level_scores = workers.map_items(lambda forks: _score_branches(names, forks, classifier), levels)
-    for forks, scores in zip(levels, level_scores, strict=True):
+    for forks, (scores, founding_scores) in zip(levels, level_scores, strict=True):
         is_query = names.is_query[forks.first_entries]
-        partner_branches = _select_partners(scores, forks.fork_of_branch, is_query)
+        partner_branches = _select_partners(founding_scores, forks.fork_of_branch, is_query)
         # A brand needs two branches, so the weaker of its best two limits the scores of all.
-        limits = np.where(
-            is_query, scores, np.minimum(scores[partner_branches], scores[partner_branches[partner_branches]])
-        )
-        scores = np.minimum(scores, _discount_scores(limits, _FOUNDING_ODDS))[forks.branch_of_entry]
+        limits = np.minimum(founding_scores[partner_branches], founding_scores[partner_branches[partner_branches]])
+        scores = np.minimum(scores, np.where(is_query, founding_scores, limits))[forks.branch_of_entry]
         partner_branches = partner_branches[forks.branch_of_entry]
         entries, is_query, is_accepted = forks.entries, names.is_query[forks.entries], scores >= GROUP_THRESHOLD
         is_better = (brands.hashes[entries] == NO_BRAND) & ((scores > brands.scores[entries]) | is_accepted)
@@ -124,44 +122,27 @@ def find_brands(names: NameList, classifier: Classifier, workers: Workers) -> Br
     return brands
 
 
-def _score_branches(names: NameList, forks: Forks, classifier: Classifier) -> Float64Array:
-    """Return the score of each branch, with its odds divided by those that its evidence needs.
-
-    A prefix is ambiguous if it is a place, or a single ordinary word, personal name or acronym.
-    """
+def _score_branches(names: NameList, forks: Forks, classifier: Classifier) -> tuple[Float64Array, Float64Array]:
+    """Return each branch's score as a member of a group, and as one of the two that found it."""
     features = compute_branch_features(names, forks)
-    is_coined = (features["first_has_no_role"] > 0) & (features["first_information"] >= _MIN_COINED_INFORMATION)
-    is_coined &= features["first_length"] > _MAX_ACRONYM_LENGTH
-    is_place = features["first_is_place"] * features["last_is_place"] > 0
-    odds = _compute_required_odds(names.family_rate, is_place | ((forks.length == 1) & ~is_coined))
-    odds = np.select([features["is_bare"] > 0, features["known_fame"] >= _MIN_TRUSTED_FAME], [_BARE_ODDS, 1], odds)
-    return _discount_scores(classifier.predict_scores(features), odds)
+    is_famous = features["known_fame"] >= _MIN_TRUSTED_FAME
+    scores = np.maximum(classifier.predict_scores(features), RULE_SCORE * (is_famous & features["both_attested"]))
+    is_coined = (features["max_distinctive_information"] >= _MIN_COINED_INFORMATION) & (
+        features["first_frequency"] == 0
+    )
+    is_coined &= features["first_length"] > MAX_ACRONYM_LENGTH
+    is_ambiguous = (features["prefix_is_foreign"] > 0) | (features["first_is_covered"] == 0)
+    is_ambiguous |= features["tail_is_association"] * features["other_tail_is_association"] > 0
+    is_ambiguous |= ~is_coined & (forks.length == 1 and not names.is_short)
+    is_safe = names.is_short | ((forks.length > 1) & (features["max_information"] >= MIN_RARE_INFORMATION))
+    odds = np.select([is_ambiguous & ~is_famous, is_safe], [_AMBIGUOUS_ODDS, 1], _NEW_GROUP_ODDS)
+    odds = odds ** (1 / features["cluster_count"].clip(1))  # a branch of several companies is seldom a namesake
+    return _discount_scores(names, scores, 1), _discount_scores(names, scores, odds)
 
 
-def _score_affiliations(names: NameList, features: Features, classifier: Classifier) -> Float64Array:
-    """Return the score of each proposal, with its odds divided by those that its evidence needs.
-
-    A proposal is ambiguous if it rests on a built-in alias, which may be a namesake's, or mentions a common word.
-    """
-    is_ambiguous = (features["mention_source_coverage"] > 0) & (features["mention_information"] < MIN_RARE_INFORMATION)
-    odds = _compute_required_odds(names.family_rate, is_ambiguous | (features["alias_source_coverage"] > 0))
-    odds *= np.where(features["target_cluster_count"] == 1, _FOUNDING_ODDS, 1)
-    coverages = np.max([features[f"{kind}_source_coverage"] for kind in EVIDENCE_KINDS], axis=0)
-    return _discount_scores(classifier.predict_scores(features) * (coverages > _MIN_COVERAGE), odds)
-
-
-def _compute_required_odds(family_rate: float, is_ambiguous: BoolArray) -> Float64Array:
-    """Return the odds that evidence needs in a list with `family_rate`.
-
-    The lists labeled by parent all exceed PRIOR_FAMILY_RATE, and the model is overconfident below it. The prior odds
-    fall with the rate, and ambiguous evidence, which causes most wrong groups in ledgers, takes that factor twice.
-    """
-    factor = max(PRIOR_FAMILY_RATE / family_rate, 1.0)
-    return np.where(is_ambiguous, _AMBIGUOUS_ODDS * factor**2, factor)
-
-
-def _discount_scores(scores: Float64Array, odds: Float64Array | float) -> Float64Array:
-    """Divide the odds of each score by `odds`."""
+def _discount_scores(names: NameList, scores: Float64Array, odds: Float64Array | float) -> Float64Array:
+    """Divide the odds of each score by `odds`, and further if the list has fewer groups than the labeled ones."""
+    odds = odds * max(PRIOR_FAMILY_RATE / names.family_rate, 1.0)
     return scores / (scores + odds * (1 - scores))
 
 
@@ -208,7 +189,13 @@ def infer_memberships(names: NameList, pairs: ClusterPairs, model: GroupModel, w
     cluster_entries = select_cluster_entries(names, brands)
     groups = group_by_brand(names, brands, cluster_entries)
     proposals = generate_affiliations(names, groups, ~brands.is_government, pairs)
-    proposal_scores = _score_affiliations(names, proposals.features, model.affiliations)
+    coverages = np.max([proposals.features[f"{kind}_source_coverage"] for kind in EVIDENCE_KINDS], axis=0)
+    proposal_scores = model.affiliations.predict_scores(proposals.features) * (coverages > _MIN_COVERAGE)
+    proposal_scores = _discount_scores(
+        names,
+        proposal_scores,
+        np.where(proposals.features["target_cluster_count"] > 1, 1, 1 if names.is_short else _NEW_GROUP_ODDS),
+    )
     best = find_group_argmin(proposals.sources, -proposal_scores)
     accepted = best[(proposal_scores[best] >= GROUP_THRESHOLD) & ~names.is_query[proposals.sources[best]]]
     labels = find_connected_components(len(names), proposals.sources[accepted], proposals.targets[accepted])

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from matcher.names.normalization.normalizer import NormalizedRows, normalize_rows
 from matcher.names.normalization.rule_compiler import CompiledRules, load_rules
@@ -26,6 +25,7 @@ from matcher.runtime.hashing import (
 )
 from matcher.runtime.parallel import Workers
 from matcher.runtime.resources import RULES_DIRECTORY
+from matcher.runtime.table_cache import cache_on_disk, read_builtin_table
 from matcher.settings import Settings
 
 BACKGROUND_FILE = "continuation_counts.csv.gz"
@@ -42,9 +42,7 @@ class GroupWords(NamedTuple):
     governments: frozenset[str]
     departments: frozenset[str]
     functions: frozenset[str]
-    associations: frozenset[str]
     trades: frozenset[str]
-    regions: frozenset[str]
 
 
 @functools.cache
@@ -77,12 +75,8 @@ class CountTable(NamedTuple):
         return {name: take_or_default(values, indices) for name, values in self.columns.items()}
 
 
-def _read_table(file_name: str, string_columns: list[str]) -> pa.Table:
-    options = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(string_columns, pa.large_string()))
-    return pyarrow.csv.read_csv(RULES_DIRECTORY / file_name, convert_options=options).combine_chunks()
-
-
 @functools.cache
+@cache_on_disk(BACKGROUND_FILE)
 def load_background_counts() -> CountTable:
     """Read how each token, and each bigram under its combined hash, is used in a large corpus of names.
 
@@ -90,18 +84,19 @@ def load_background_counts() -> CountTable:
     frequency it stays low for a brand with many subsidiaries, and is high for a surname or a location.
     `tools/build_continuation_counts.py` describes the other columns.
     """
-    table = _read_table(BACKGROUND_FILE, ["token", "next_token"])
-    hashes, next_hashes = (hash_strings(column.chunk(0)) for column in table.columns[:2])
-    hashes = np.where(to_bool_mask(pc.equal(table["next_token"], "")), hashes, combine_hashes(hashes, next_hashes))
+    table = read_builtin_table(BACKGROUND_FILE, token=pa.large_string(), next_token=pa.large_string())
+    hashes, next_hashes = (hash_strings(column.combine_chunks().fill_null("")) for column in table.columns[:2])
+    hashes = np.where(to_bool_mask(table["next_token"].is_null()), hashes, combine_hashes(hashes, next_hashes))
     return CountTable(build_hash_table(hashes), {name: table[name].to_numpy() for name in table.column_names[2:]})
 
 
 def hash_stems(tokens: pa.Array) -> Int64Array:
     """Hash each token without a plural or possessive s. A stem of three letters must be a word: "Inns", not "Mars"."""
     stems = pc.replace_substring_regex(tokens, "^(.{3,})s$", r"\1")
-    stem_hashes = hash_strings(stems)
-    is_word = load_word_roles().lookup_roles(stem_hashes) & (ORGANIZATION_TYPE | ACTIVITY) != 0
-    return np.where(is_word | (pc.utf8_length(stems).to_numpy() > 3), stem_hashes, hash_strings(tokens))
+    hashes, stem_hashes = hash_strings(tokens), hash_strings(stems)
+    roles = load_word_roles().lookup_roles(stem_hashes) | load_word_roles().lookup_roles(hashes)
+    is_word = roles & (ORGANIZATION_TYPE | ACTIVITY) != 0
+    return np.where(is_word | (pc.utf8_length(stems).to_numpy() > 3), stem_hashes, hashes)
 
 
 def hash_prefixes(element_hashes: Int64Array, offsets: IntArray) -> Int64Array:
@@ -140,12 +135,13 @@ class KnownBrands(NamedTuple):
 
 
 @functools.cache
+@cache_on_disk("*.toml", "*.gz")
 def load_known_brands(use_builtin: bool) -> KnownBrands:
     """Read the built-in brands, or none if `use_builtin` is false. A blank group is the name itself."""
-    table = _read_table(BRANDS_FILE, ["name", "group"])
-    names, groups = table["name"].chunk(0), table["group"].chunk(0)
+    table = read_builtin_table(BRANDS_FILE, name=pa.large_string(), group=pa.large_string())
+    names, groups = table["name"].combine_chunks(), table["group"].combine_chunks()
     row_count = len(table) * use_builtin
-    raw_names = pa.concat_arrays([names, pc.if_else(pc.equal(groups, ""), names, groups)])[: 2 * row_count]
+    raw_names = pa.concat_arrays([names, pc.coalesce(groups, names)])[: 2 * row_count]
     normalized = normalize_rows(raw_names, load_rules(Settings()), Workers())
     prefixes, lengths = _hash_name_prefixes(normalized)
     name_indices, group_indices = normalized.name_indices.reshape(2, -1)

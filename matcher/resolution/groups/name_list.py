@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from matcher.names import word_roles
 from matcher.names.encoder import EncodedNames
+from matcher.names.normalization.flags import ROLE_INDEPENDENT, ROLE_LOCATED_SITE, ROLE_REGION_CODE
 from matcher.names.vocabulary import token_attributes as attributes
 from matcher.names.vocabulary.vocabulary import MISSPELLING, Vocabulary
 from matcher.resolution.groups.knowledge import (
@@ -43,7 +44,7 @@ from matcher.runtime.arrays import (
     to_string_array,
     unpack_pairs,
 )
-from matcher.runtime.hashing import combine_hashes, find_first_occurrences, find_indices, lookup_keys
+from matcher.runtime.hashing import combine_hashes, find_first_occurrences, find_indices, hash_strings, lookup_keys
 
 Features = dict[str, AnyArray]
 
@@ -57,13 +58,20 @@ _MODIFIER_FLAGS = (
     | attributes.IS_LETTER
     | attributes.IS_FUNCTION_WORD
 )
-_TAIL_CLASSES = ("is_association", "is_type", "is_place", "is_surname", "is_activity", "has_no_role")
+_TAIL_CLASSES = ("is_association", "is_type", "is_place", "is_surname", "is_activity", "is_site", "is_trade")
 _BACKGROUND_FIRST_TOKEN_COUNT = 200_000  # about that of the corpus; it only sets the scale of the information
-_LISTED_WORD_COUNT = 500  # for a trade or region of groups.toml: the continuation count of a word such as "bakery"
+_MIN_COMMON_COUNT = 3  # the first tokens that a common word continues
+_MIN_COVERED_SHARE = 0.7  # of a list's common words in one script, for the background counts to cover its language
+_PRIOR_COMMON_COUNT = 20  # a list with few common words is taken to be covered in ASCII, and in no other script
+_MIN_LONG_LIST_SIZE = 200
+_COMPOUND_PART_LENGTHS = range(3, 8)  # of the first part, in letters
+_MIN_FOREIGN_RATIO = 20  # of its counts in other sources and in the corpus, for a word of another language
+_ROOT_LENGTH = 6  # in letters; tokens that share so many are taken for inflections of one word
 _MIN_FIRST_TOKEN_COUNT = 5_000  # a token's share of a shorter list overstates how common it is
+MAX_ACRONYM_LENGTH = 4  # in letters
 MIN_RARE_INFORMATION = 10.0  # the token continues fewer than ten first tokens of the corpus
 # A short list has the family rate of a typical ledger, which weighs as much as this many of its own rare tokens.
-PRIOR_FAMILY_RATE, _PRIOR_TOKEN_COUNT = 0.15, 50
+PRIOR_FAMILY_RATE, _PRIOR_TOKEN_COUNT = 0.15, 200
 
 
 def find_integers(keys: IntArray, queries: IntArray) -> IntArray:
@@ -84,9 +92,10 @@ class NameList:
     row_counts: IntArray
     is_query: BoolArray
     variants: StructArray
-    strings: pa.Array  # this and the next two fields have one value for each token id
+    strings: pa.Array  # this and the next three fields have one value for each token id
     hashes: Int64Array
     flags: IntArray
+    rule_roles: IntArray
     vocabulary: Vocabulary
     words: GroupWords
     brands: KnownBrands
@@ -168,29 +177,39 @@ class NameList:
         list_continuations = np.bincount(unpack_pairs(pairs)[0], minlength=len(self.hashes))
         first_token_count = max(len(sort_unique(first_ids[~self.is_query])), _MIN_FIRST_TOKEN_COUNT)
         counts = load_background_counts().lookup_columns(self.hashes)
-        is_trade, is_region = map(self.mark_tokens, (self.words.trades, self.words.regions))
-        counts["dictionary"] = np.maximum(counts["dictionary"], (is_trade | is_region) * _LISTED_WORD_COUNT)
-        background_shares = (
-            np.maximum(counts["continuations"], counts["dictionary"]) + 1
-        ) / _BACKGROUND_FIRST_TOKEN_COUNT
+        background_counts = np.maximum(counts["continuations"], counts["dictionary"])
+        background_shares = (background_counts + 1) / _BACKGROUND_FIRST_TOKEN_COUNT
         list_shares = (list_continuations - 1).clip(0) / first_token_count
-        roles = word_roles.load_word_roles().lookup_roles(self.hashes) | is_trade * word_roles.ORGANIZATION_TYPE
-        roles |= is_region * word_roles.PLACE
+        roles = word_roles.load_word_roles().lookup_roles(self.hashes)
+        roots = find_first_occurrences(hash_strings(pc.utf8_slice_codeunits(self.strings, 0, _ROOT_LENGTH)))
+        # Absence from the background counts shows that a token is rare only if they cover the list's language.
+        is_ascii = to_bool_mask(pc.string_is_ascii(self.strings)).astype(np.int8)
+        is_common = list_continuations >= _MIN_COMMON_COUNT
+        covered_counts, common_counts = (
+            np.bincount(is_ascii, weights, 2)[is_ascii]
+            for weights in (is_common & (background_counts >= _MIN_COMMON_COUNT), is_common)
+        )
         is_function_word = self.flags & attributes.IS_FUNCTION_WORD != 0
+        is_modifier = (self.flags & _MODIFIER_FLAGS != 0) | (self.rule_roles & ROLE_REGION_CODE != 0)
         features = counts | {
             "information": -np.log(np.maximum(background_shares, list_shares)) * ~is_function_word,
             "list_share": list_shares,
+            "root_share": (np.bincount(roots, list_continuations)[roots] - 1).clip(0) / first_token_count,
+            "is_covered": covered_counts + is_ascii * _PRIOR_COMMON_COUNT
+            >= _MIN_COVERED_SHARE * (common_counts + _PRIOR_COMMON_COUNT),
+            "is_foreign": counts["dictionary"] > _MIN_FOREIGN_RATIO * (counts["continuations"] + 1),
+            "is_trade": self.mark_tokens(self.words.trades),
             "length": pc.utf8_length(self.strings).to_numpy(),
-            "is_modifier": self.flags & _MODIFIER_FLAGS != 0,
+            "is_modifier": is_modifier,
             "is_function_word": is_function_word,
-            "is_number": self.flags & attributes.IS_NUMBER != 0,
-            "is_association": self.mark_tokens(self.words.associations) | (roles & word_roles.OTHER_BODY != 0),
+            "is_association": (self.rule_roles & ROLE_INDEPENDENT != 0) | (roles & word_roles.OTHER_BODY != 0),
+            "is_site": self.rule_roles & ROLE_LOCATED_SITE != 0,
             "is_type": roles & word_roles.ORGANIZATION_TYPE != 0,
             "is_activity": roles & word_roles.ACTIVITY != 0,
             "is_place": (roles & word_roles.PLACE != 0) | (self.flags & attributes.IS_LOCATION != 0),
             "is_given_name": roles & word_roles.GIVEN_NAME != 0,
             "is_surname": roles & word_roles.SURNAME != 0,
-            "has_no_role": (roles == 0) & (self.flags & _MODIFIER_FLAGS == 0),
+            "has_no_role": (roles == 0) & ~is_modifier,
         }
         return {name: values.astype(np.float32) for name, values in features.items()}
 
@@ -203,10 +222,27 @@ class NameList:
         prior_count = PRIOR_FAMILY_RATE * _PRIOR_TOKEN_COUNT
         return float((np.count_nonzero(counts > 1) + prior_count) / (np.count_nonzero(counts) + _PRIOR_TOKEN_COUNT))
 
-    def select_token_features(self, label: str, elements: IntArray, names: Iterable[str] | None = None) -> Features:
+    @cached_property
+    def is_short(self) -> bool:
+        """Whether the list has so few names that two of them seldom start alike by chance."""
+        return np.count_nonzero(~self.is_query) < _MIN_LONG_LIST_SIZE
+
+    def count_compound_parts(self, token_ids: IntArray) -> Int64Array:
+        """Return the background count of the rarer part of each token's best split into two words: "Datasoft"."""
+        distinct_ids, codes = np.unique(token_ids, return_inverse=True)
+        tokens, counts = self.strings.take(distinct_ids), np.zeros(len(distinct_ids), np.int64)
+        for length in _COMPOUND_PART_LENGTHS:
+            parts = (pc.utf8_slice_codeunits(tokens, *bounds) for bounds in ((0, length), (length,)))
+            columns = [load_background_counts().lookup_columns(hash_strings(part)) for part in parts]
+            part_counts = [np.maximum(part["continuations"], part["dictionary"]) for part in columns]
+            is_long = self.token_features["length"][distinct_ids] >= length + _COMPOUND_PART_LENGTHS[0]
+            counts = np.maximum(counts, np.minimum(*part_counts) * is_long)
+        return counts[codes]
+
+    def select_token_features(self, label: str, elements: IntArray, names: Iterable[str]) -> Features:
         """Return the features of the tokens at `elements`, with `label` before their names."""
         token_ids = self.token_ids[elements]
-        return {f"{label}_{name}": self.token_features[name][token_ids] for name in names or self.token_features}
+        return {f"{label}_{name}": self.token_features[name][token_ids] for name in names}
 
     def count_bigrams(self, elements: IntArray) -> Int64Array:
         """Return the background continuation count of each of `elements` together with the token before it."""
@@ -238,6 +274,7 @@ def build_name_list(names: EncodedNames, cluster_of_row: IntArray, queries: Enco
     hashes = np.concatenate([tokenized.tokens.hashes for tokenized, _ in parts])
     records = np.concatenate([tokenized.attributes.records for tokenized, _ in parts])
     shared_ids = find_first_occurrences(hashes)
+    phrases = names.lexicon.rules.phrases
     token_ids, lengths, variants = [], [], []
     for tokenized, indices in parts:
         tokens, main_variants = tokenized.tokens, tokenized.names.offsets[indices]
@@ -257,6 +294,7 @@ def build_name_list(names: EncodedNames, cluster_of_row: IntArray, queries: Enco
         hashes=hashes,
         # A legal form that is still a token, as in "NV Philips", identifies nothing.
         flags=records["flags"] | (records["legal_form"] > 0) * attributes.IS_FUNCTION_WORD,
+        rule_roles=phrases.entries["roles"][lookup_keys(phrases.table, hashes).clip(0)],
         vocabulary=names.lexicon.vocabulary,
         words=load_group_words(names.lexicon.rules),
         brands=load_known_brands(names.settings.priors),

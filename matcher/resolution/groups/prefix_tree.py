@@ -11,16 +11,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.resolution.groups.knowledge import MAX_PREFIX_LENGTH
+from matcher.resolution.groups.knowledge import BRAND, COMPANY, MAX_PREFIX_LENGTH
 from matcher.resolution.groups.name_list import Features, NameList
 from matcher.runtime.arrays import AnyArray, BoolArray, Float64Array, Int64Array, IntArray, concatenate_ranges
 from matcher.runtime.hashing import combine_hashes, find_first_occurrences
 
-# The token features that also describe the last token of the prefix, and the next token of the other branches.
-_SUMMARY_FEATURES = (
-    *("is_modifier", "is_function_word", "is_activity", "is_place", "is_given_name", "is_surname", "has_no_role"),
-    *("information", "personal"),
+# The token features that describe the first and last token of the prefix, and the token after it in each branch.
+FIRST_FEATURES = (
+    *("continuations", "followers", "dictionary", "personal", "corporate", "list_share", "root_share", "length"),
+    *(
+        "is_covered",
+        "is_surname",
+        "is_given_name",
+        "is_place",
+        "is_type",
+        "is_activity",
+        "sites",
+        "securities",
+        "frequency",
+    ),
 )
+_PREFIX_FEATURES = ("information", "has_no_role", "root_share", "is_type", "is_association", "is_foreign")
+_LAST_FEATURES = ("information", "personal", "is_activity")
+_NEXT_FEATURES = ("information", "personal", "corporate", "is_place", "is_modifier", "has_no_role")
 
 
 class Forks(NamedTuple):
@@ -59,8 +72,11 @@ def iterate_forks(names: NameList, is_eligible: BoolArray) -> Iterator[Forks]:
         branches = combine_hashes(names.prefix_hashes[length, entries], (names.clusters[entries] + 1) * is_leaf)
         leaders = find_first_occurrences(names.prefix_hashes[length - 1, entries])
         is_forked = np.bincount(leaders, branches != branches[leaders])[leaders] > 0
-        # No brand ends like "University of".
-        is_forked &= names.token_features["is_function_word"][names.token_ids[names.offsets[entries] + length - 1]] == 0
+        # No brand ends like "University of", but "Dell" is a brand as well as an Italian article.
+        last_ids = names.token_ids[names.offsets[entries] + length - 1]
+        unfinished = np.flatnonzero(is_forked & (names.token_features["is_function_word"][last_ids] > 0))
+        hashes = names.prefix_hashes[length - 1, entries[unfinished]]
+        is_forked[unfinished] = names.brands.prefixes.lookup_column("kind", hashes) >= COMPANY
         first_indices, branch_of_entry = _encode_hashes(branches[is_forked])
         first_entries = entries[is_forked][first_indices]
         _, fork_of_branch = _encode_hashes(names.prefix_hashes[length - 1, first_entries])
@@ -94,44 +110,54 @@ def compute_branch_features(names: NameList, forks: Forks) -> Features:
     }
     own |= {f"tail_{name}": average_entries(ends[entries] > length) for name, ends in names.class_ends.items()}
     last_ids = names.token_ids[names.offsets[entries + 1] - 1]
-    for name in ("personal", "corporate", "information"):
+    for name in ("personal", "information"):
         own[f"end_{name}"] = average_entries(names.token_features[name][last_ids]) * has_next
-    following = names.select_token_features("next", next_elements)
-    following = {name: np.where(has_next, values, -1) for name, values in following.items()}
+    following = names.select_token_features("next", next_elements, _NEXT_FEATURES)
+    own |= {name: values * has_next for name, values in following.items()}
     known, known_branch = (
         names.brands.prefixes.lookup_columns(names.prefix_hashes[depth, first_entries])
         for depth in (length - 1, length)
     )
     start_counts = names.start_counts[first_entries]
     is_known_member = (known["group"] == known_branch["group"]) & (known["kind"] > 0)
+    # The known brand itself, another known name of its group, or one of its sites: "Ford Van Dyke Plant".
+    is_site = own["tail_is_site"] > own["tail_is_trade"]
+    is_attested = is_known_member | ((known["kind"] == BRAND) & ((own["is_bare"] > 0) | is_site))
+    attested_counts = sum_others(is_attested)
     cluster_counts = np.bincount(branch_of_entry, names.is_main[entries])
     other_counts = sum_others(1).clip(1)  # 0 beside queries only
-    shared = own | {f"next_{name}": following[f"next_{name}"].clip(0) for name in _SUMMARY_FEATURES}
+    prefix_ids = names.token_ids[starts + np.arange(length)[:, None]]
+    prefix = {name: names.token_features[name][prefix_ids] for name in _PREFIX_FEATURES}
     return {
         "length": np.full(len(starts), length),
         "family_rate": np.full(len(starts), names.family_rate),
+        "is_short_list": np.full(len(starts), names.is_short),
+        "first_compound_count": names.count_compound_parts(names.token_ids[starts]),
         "first_start_count": start_counts,
         "share_of_first": (sum_others(sizes) + sizes) / (start_counts + ~is_listed),
         "information": names.sum_information(starts, length),
-        **names.select_token_features("first", starts),
-        **names.select_token_features("last", starts + length - 1, _SUMMARY_FEATURES),
-        **following,
+        "max_information": prefix["information"].max(axis=0),
+        "max_distinctive_information": (prefix["information"] * prefix["has_no_role"]).max(axis=0),
+        **{f"prefix_{name}": prefix[name].max(axis=0) for name in ("is_type", "is_association", "is_foreign")},
+        "min_root_share": prefix["root_share"].min(axis=0),
+        **names.select_token_features("first", starts, FIRST_FEATURES),
+        **names.select_token_features("last", starts + length - 1, _LAST_FEATURES),
         **own,
         "next_bigram_count": names.count_bigrams(next_elements) * has_next,
         "known_kind": known["kind"],
         "known_fame": known["fame"],
         "known_extensions": known["extensions"],
         "known_branch_kind": known_branch["kind"],
-        "known_branch_extensions": known_branch["extensions"],
-        "known_branch_agrees": is_known_member,
-        "other_known_agrees": sum_others(is_known_member) > 0,
+        "is_attested": is_attested,
+        "other_is_attested": attested_counts > 0,
+        "both_attested": is_attested & (attested_counts > 0),
         "cluster_count": cluster_counts,
         "other_branch_count": other_counts,
         "other_cluster_count": sum_others(cluster_counts),
         "other_clusters_per_branch": sum_others(cluster_counts) / other_counts,
         "other_known_branches": sum_others(known_branch["kind"] + known_branch["extensions"] > 0) / other_counts,
         "other_bare_count": sum_others(own["is_bare"] > 0),
-        **{f"other_{name}": sum_others(values) / other_counts for name, values in shared.items()},
+        **{f"other_{name}": sum_others(values) / other_counts for name, values in own.items()},
     }
 
 
@@ -145,6 +171,7 @@ def _compute_tail_overlaps(names: NameList, forks: Forks) -> Float64Array:
     leaders = find_first_occurrences(combine_hashes(names.stem_hashes[token_ids], forks.fork_of_branch[branches]))
     is_other = branches != branches[leaders]
     is_shared = (np.bincount(leaders, is_other & is_listed)[leaders] > 0) | (is_other & is_listed[leaders])
+    is_shared &= names.token_features["is_association"][token_ids] == 0  # two clubs of one town are unrelated
     overlaps = np.zeros(len(forks.entries))
     np.maximum.at(overlaps, indices[is_shared], names.token_features["information"][token_ids[is_shared]].astype(float))
     return overlaps
