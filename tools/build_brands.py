@@ -85,11 +85,6 @@ def main() -> None:
     for column in ("name", "group"):
         table[f"{column}_key"] = matcher.normalize(table[column].tolist(), priors=False).normalized.to_numpy()
     table = table[table.name_key.str.count(r"\S+").between(1, MAX_PREFIX_LENGTH) & (table.group_key != "")]
-    # Unrelated companies are called by the same few letters or dictionary word.
-    key_hashes = hash_strings(to_string_array(table.name_key.tolist()))
-    is_common = (table.name_key.str.count(r"\S") <= MAX_ACRONYM_LENGTH) & table.name_key.str.isascii()
-    is_common |= load_background_counts().lookup_column("frequency", key_hashes) > 0
-    table = table[(table.kind != ALIAS) | ~is_common]
     # "Ford Motor Company" is the group "Ford", since that brand starts it and a source gives both to one entity.
     brands = table[table.kind == BRAND].sort_values("name").drop_duplicates("name_key").set_index("name_key").name
     brand_of_group = {}
@@ -101,6 +96,11 @@ def main() -> None:
     table["group"] = table.group_key.map(brands).fillna(table.group)
     entry_counts = pd.concat([table.group_key, table.name_key[table.name_key != table.group_key]]).value_counts()
     table["fame"] = np.maximum(table.name_key.map(entry_counts), table.group_key.map(entry_counts))
+    # Unrelated companies are called by the same few letters or dictionary word.
+    key_hashes = hash_strings(to_string_array(table.name_key.tolist()))
+    is_common = (table.name_key.str.count(r"\S") <= MAX_ACRONYM_LENGTH) & table.name_key.str.isascii()
+    is_common |= load_background_counts().lookup_column("frequency", key_hashes) > 0
+    table = table[(table.kind != ALIAS) | ~is_common]
     table = table.sort_values(["kind", "source", "name", "group"], ascending=[False, True, True, True])
     # A name keeps its strongest kind. It has no group if entries of that kind in its first source disagree.
     table = table[

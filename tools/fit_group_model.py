@@ -34,6 +34,8 @@ from matcher.resolution.groups.governments import NO_BRAND, find_governments
 from matcher.resolution.groups.knowledge import (
     BRAND,
     BRANDS_FILE,
+    MIN_NAMESAKE_CONTINUATIONS,
+    MIN_TRUSTED_FAME,
     load_background_counts,
     load_group_rules,
     load_known_brands,
@@ -56,7 +58,6 @@ INSTITUTION_COUNTRIES = ("AU", "BR", "CZ", "DE", "ES", "GB", "IT", "PL", "RU", "
 INDEPENDENT_WEIGHT = 0.2  # their examples are many and easy, and a few are unlabeled relatives
 STRANGER_SOURCES = ("irs", "h1b")
 MAX_STRANGER_COUNT = 2000  # of each of the two kinds
-MIN_NAMESAKE_CONTINUATIONS = 15  # a corpus name that starts with a rarer word is probably a relative
 SAMPLED_PREFIX_COUNT = 3000
 MIN_FAMILY_SIZE = 6  # so many names that start with a rare brand are mostly its subsidiaries
 MIN_PLAUSIBLE_INFORMATION = 8.5
@@ -64,7 +65,6 @@ LABELS_FILE = Path(__file__).with_name("group_labels.txt")
 BRAND_LIST_COUNT, BRAND_LIST_WEIGHT = 40, 2
 MAX_ACRONYM_LENGTH = 3
 AMBIGUOUS_BRAND_WEIGHT = 3  # a brand with namesakes is drawn more often, since it is the hard case
-MIN_TRUSTED_FAME = 5
 ACRONYM_STRANGER_RATE = 0.65  # the probability that only namesakes of a brand with a short name are in a list
 FAMILY_BUSINESS_RATE, FAMILY_BUSINESS_ENDINGS = 0.25, ("", "", "Services", "Shop", "Office", "Centre")
 LEDGER_WEIGHT = 0.3

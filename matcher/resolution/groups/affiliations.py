@@ -18,7 +18,8 @@ import pyarrow.compute as pc
 from rapidfuzz.distance import Indel
 from rapidfuzz.process import cpdist
 
-from matcher.resolution.groups.knowledge import BRAND, MAX_PREFIX_LENGTH, hash_stems
+from matcher.names.normalization.flags import ROLE_SITE_PREPOSITION
+from matcher.resolution.groups.knowledge import MAX_PREFIX_LENGTH, MIN_TRUSTED_FAME, hash_stems
 from matcher.resolution.groups.name_list import (
     MAX_ACRONYM_LENGTH,
     MIN_RARE_INFORMATION,
@@ -102,7 +103,7 @@ def _index_brands(names: NameList, groups: IntArray, is_eligible: BoolArray, siz
     kept = np.flatnonzero((shares > 0.5) & ((cluster_counts > 1) | (bare_counts > 0)))
     information = names.sum_information(names.offsets[entries[kept]], depths[kept] + 1)
     known = names.brands.prefixes.lookup_columns(hashes[kept])
-    is_distinctive = (information >= _MIN_MENTION_INFORMATION) | (known["kind"] == BRAND)
+    is_distinctive = (information >= _MIN_MENTION_INFORMATION) | (known["fame"] >= MIN_TRUSTED_FAME)
     kept, information = kept[is_distinctive], information[is_distinctive]
     features: Features = {
         "information": information,
@@ -144,6 +145,9 @@ def _find_mentions(names: NameList, groups: IntArray, brands: _Brands) -> _Evide
     found[is_compound] = compounds[is_compound]
     elements = np.flatnonzero(found >= 0)
     elements = elements[groups[names.entry_of_element[elements]] != groups[brands.entries[found[elements]]]]
+    # "Norcater at Zentrava" is a contractor.
+    follows_preposition = names.rule_roles[names.token_ids[elements - 1]] & ROLE_SITE_PREPOSITION != 0
+    elements = elements[~follows_preposition | (names.positions[elements] == 0)]
     entries, found, positions = names.entry_of_element[elements], found[elements], names.positions[elements]
     features = {name: values[found] for name, values in brands.features.items()} | {
         "position": positions,

@@ -11,6 +11,7 @@ import numpy as np
 
 from matcher.resolution.groups.affiliations import EVIDENCE_KINDS, ClusterPairs, generate_affiliations
 from matcher.resolution.groups.governments import NO_BRAND, find_governments
+from matcher.resolution.groups.knowledge import MIN_NAMESAKE_CONTINUATIONS, MIN_TRUSTED_FAME
 from matcher.resolution.groups.name_list import (
     MAX_ACRONYM_LENGTH,
     MIN_RARE_INFORMATION,
@@ -40,8 +41,7 @@ GROUP_THRESHOLD = 0.5
 # A wrong group costs more than a missing one, so in a long list a new group needs the first odds. It needs the second
 # if it rests on words that unrelated companies share, which the model overrates on the held-out ledgers.
 _NEW_GROUP_ODDS, _AMBIGUOUS_ODDS = 3.0, 8.0
-_MIN_TRUSTED_FAME = 5  # a prefix that is so well known a brand is not ambiguous
-_MIN_COINED_INFORMATION = 11.0  # the token continues fewer than three first tokens of the corpus
+_MAX_COINED_COUNT = 2  # the first tokens of the corpus that an invented word may continue
 _MIN_COVERAGE = 0.5  # of a group's rows; one "Cordis (Aramark)" does not put Cordis under Aramark
 RULE_SCORE = 0.9  # of a shared government or domain, which no labeled list measures
 _MIN_BRAND_SHARE = 0.15  # a brand that fewer of a cluster's rows have may be an agent's, or come from a wrong merge
@@ -125,16 +125,26 @@ def find_brands(names: NameList, classifier: Classifier, workers: Workers) -> Br
 def _score_branches(names: NameList, forks: Forks, classifier: Classifier) -> tuple[Float64Array, Float64Array]:
     """Return each branch's score as a member of a group, and as one of the two that found it."""
     features = compute_branch_features(names, forks)
-    is_famous = features["known_fame"] >= _MIN_TRUSTED_FAME
-    scores = np.maximum(classifier.predict_scores(features), RULE_SCORE * (is_famous & features["both_attested"]))
-    is_coined = (features["max_distinctive_information"] >= _MIN_COINED_INFORMATION) & (
-        features["first_frequency"] == 0
+    is_word = forks.length == 1
+    is_famous = features["known_fame"] >= MIN_TRUSTED_FAME
+    is_long = features["first_length"] > MAX_ACRONYM_LENGTH
+    usage_counts = np.maximum(features["first_continuations"], features["first_dictionary"])
+    # A famous brand beside one of its sites, or beside any name but a trade if it has few namesakes, is no coincidence.
+    has_few_namesakes = is_long & (usage_counts < MIN_NAMESAKE_CONTINUATIONS) & (features["tail_is_trade"] == 0)
+    is_certain = features["both_attested"] | (
+        has_few_namesakes & (features["is_attested"] | features["other_is_attested"])
     )
-    is_coined &= features["first_length"] > MAX_ACRONYM_LENGTH
+    scores = np.maximum(classifier.predict_scores(features), RULE_SCORE * (is_famous & is_certain))
+
+    is_coined = is_long & (usage_counts <= _MAX_COINED_COUNT) & (features["first_frequency"] == 0)
+    is_coined &= features["max_distinctive_information"] > 0
     is_ambiguous = (features["prefix_is_foreign"] > 0) | (features["first_is_covered"] == 0)
     is_ambiguous |= features["tail_is_association"] * features["other_tail_is_association"] > 0
-    is_ambiguous |= ~is_coined & (forks.length == 1 and not names.is_short)
-    is_safe = names.is_short | ((forks.length > 1) & (features["max_information"] >= MIN_RARE_INFORMATION))
+    is_ambiguous |= ~is_coined & (is_word and not names.is_short)
+    is_specific = (features["max_information"] >= MIN_RARE_INFORMATION) | (
+        features["is_whole"] * features["other_is_whole"] > 0
+    )
+    is_safe = names.is_short | (is_specific & (not is_word))
     odds = np.select([is_ambiguous & ~is_famous, is_safe], [_AMBIGUOUS_ODDS, 1], _NEW_GROUP_ODDS)
     odds = odds ** (1 / features["cluster_count"].clip(1))  # a branch of several companies is seldom a namesake
     return _discount_scores(names, scores, 1), _discount_scores(names, scores, odds)

@@ -34,6 +34,8 @@ MAX_PREFIX_LENGTH = 5  # in tokens; longer brands are rare, and their first five
 
 # The kinds of known name, from the weakest evidence of a brand to the strongest.
 ALIAS, COMPANY, BRAND = 1, 2, 3
+MIN_TRUSTED_FAME = 5  # a brand with so many entries in the sources is more often itself than a namesake
+MIN_NAMESAKE_CONTINUATIONS = 15  # names that start with a rarer word are probably related
 
 
 class GroupWords(NamedTuple):
