@@ -268,3 +268,45 @@ def test_the_command_reads_a_parents_file(tmp_path, capsys):
     paths = [str(tmp_path / name) for name in ("in.csv", "parents.csv", "out.csv")]
     assert run_command(["dedupe", paths[0], "--parents", paths[1], "-o", paths[2]]) == 0
     assert pd.read_csv(paths[2]).group_name.tolist() == ["Kelvaro", "Kelvaro"]
+
+
+@pytest.mark.parametrize("bystanders", [[], ["Ford Plumbing"], ["Ford Law Office", "Ford Barber Shop"]])
+@pytest.mark.parametrize("site", ["FORD VAN DYKE PLANT", "Ford Dagenham Warehouse"])
+def test_a_site_joins_a_famous_brand_in_a_short_list(site, bystanders):
+    members = {"Ford Motor Company", site}
+    assert get_groups([*members, *bystanders]) == {"Ford": members}
+
+
+@pytest.mark.parametrize(
+    ("members", "stranger"),
+    [
+        ({"Shell Oil Company", "Shell Chemical LP", "Shell Energy Retail Ltd"}, "Shell Roofing"),
+        ({"Siemens AG", "Siemens Healthineers", "Siemens Mobility GmbH"}, "Siemens Bakery"),
+        ({"Amazon", "Amazon Logistics", "Amazon Fulfillment Center"}, "Amazon Landscaping"),
+    ],
+)
+def test_subsidiaries_join_a_famous_brand_and_a_small_trade_does_not(members, stranger):
+    assert list(get_groups([*members, stranger]).values()) == [members]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["ΓΕΝΙΚΟ ΝΟΣΟΚΟΜΕΙΟ ΛΑΡΙΣΑΣ", "ΓΕΝΙΚΟ ΝΟΣΟΚΟΜΕΙΟ ΧΑΝΙΩΝ", "ΓΕΝΙΚΟ ΝΟΣΟΚΟΜΕΙΟ ΒΟΛΟΥ"],
+        ["Городская больница Твери", "Городская больница Омска"],
+        ["Szpital Powiatowy w Zawierciu", "Szpital Powiatowy w Radomsku"],
+        ["Zhejiang Orlino Textile", "Zhejiang Kelvaro Pump"],
+        ["T/A Juno", "T/A Bradford Travel", "T/A Bar Cars"],
+    ],
+)
+def test_a_generic_phrase_of_any_language_is_not_a_brand(names):
+    assert matcher.dedupe(names, groups=True).group_id.nunique() == len(names)
+
+
+def test_the_namesake_of_an_acronym_stays_out_of_its_owners_group():
+    assert get_groups(["Royal Bank of Canada", "RBC Bearings"]) == {}
+
+
+def test_a_contractor_stays_out_of_its_clients_group():
+    members = {"Zentrava LLP", "Zentrava Consulting", "Zentrava Marine"}
+    assert get_groups([*members, "Orlino Catering at Zentrava"]) == {"Zentrava": members}

@@ -197,7 +197,7 @@ def _find_aliases(names: NameList, groups: IntArray, is_eligible: BoolArray, siz
     lengths = np.zeros(len(names), np.int64)
     entries = np.flatnonzero(is_eligible)
     for length in range(1, MAX_PREFIX_LENGTH + 1):
-        known = names.brands.prefixes.lookup_columns(names.prefix_hashes[length - 1, entries])
+        known = names.brands.prefixes.lookup_columns(names.prefix_hashes[length - 1, entries], "kind", "extensions")
         lengths[entries[known["kind"] > 0]] = length
         entries = entries[known["extensions"] > 0]
     entries = np.flatnonzero(lengths)

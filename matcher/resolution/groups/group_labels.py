@@ -17,7 +17,6 @@ from matcher.runtime.arrays import (
     concatenate_ranges,
     factorize_keys,
     find_group_argmin,
-    mark_run_starts,
     rank_within_runs,
     take_or_null,
     to_bool_mask,
@@ -120,24 +119,29 @@ def _truncate_prefixes(
     """Return the indices of the names whose leading words normalize to their prefix, and the fewest such words."""
     words = pc.split_pattern(pc.replace_substring_regex(raw_names, _WORD_PATTERN, "\\0\x1f"), "\x1f")
     offsets = words.offsets.to_numpy()
-    min_counts = (lengths - _MAX_WORD_COUNT_DIFFERENCE).clip(1)
+    word_counts = (lengths - _MAX_WORD_COUNT_DIFFERENCE).clip(1)
     max_counts = np.minimum(lengths + _MAX_WORD_COUNT_DIFFERENCE, np.diff(offsets) - 1)
-    candidate_counts = (max_counts - min_counts + 1).clip(0)
-    indices = np.repeat(np.arange(len(raw_names)), candidate_counts)
-    word_counts = concatenate_ranges(min_counts, candidate_counts)
-    prefix_words = words.flatten().take(concatenate_ranges(offsets[indices], word_counts))
-    word_lists = pa.LargeListArray.from_arrays(compute_offsets(word_counts), prefix_words)
-    prefixes = pc.utf8_ltrim(pc.binary_join(word_lists, pa.scalar("", prefix_words.type)), " *\"'-").dictionary_encode()
-    hashes = hash_whole_names(normalize_rows(prefixes.dictionary, rules, Workers()))[prefixes.indices.to_numpy()]
-    matches = np.flatnonzero(hashes == prefix_hashes[indices])
-    matches = matches[mark_run_starts(indices[matches])]
-    return indices[matches], prefixes.take(matches).dictionary_decode()
+
+    def join_words(indices: IntArray) -> pa.Array:
+        prefix_words = words.flatten().take(concatenate_ranges(offsets[indices], word_counts[indices]))
+        word_lists = pa.LargeListArray.from_arrays(compute_offsets(word_counts[indices]), prefix_words)
+        return pc.utf8_ltrim(pc.binary_join(word_lists, pa.scalar("", prefix_words.type)), " *\"'-")
+
+    pending = np.flatnonzero(word_counts <= max_counts)
+    while len(pending):
+        prefixes = join_words(pending).dictionary_encode()
+        hashes = hash_whole_names(normalize_rows(prefixes.dictionary, rules, Workers()))[prefixes.indices.to_numpy()]
+        pending = pending[hashes != prefix_hashes[pending]]
+        word_counts[pending] += 1
+        pending = pending[word_counts[pending] <= max_counts[pending]]
+    found = np.flatnonzero(word_counts <= max_counts)
+    return found, join_words(found)
 
 
 def _extend_brands(
     names: NameList, entries: IntArray, keys: Int64Array, lengths: IntArray
 ) -> tuple[IntArray, Int64Array, IntArray]:
-    """Lengthen each brand that is an ordinary word, or the start of a known name, as nearly all its rows continue."""
+    """Lengthen each brand that starts with an ordinary word, or starts a known name, as most of its rows go on."""
     group_codes = find_first_occurrences(keys)
     totals = np.bincount(group_codes, names.row_counts[entries], 1)[group_codes]
     is_known = (
@@ -147,7 +151,7 @@ def _extend_brands(
         == BRAND
     )
     is_open = ~is_known[lengths - 1, np.arange(len(entries))]
-    is_ordinary = names.sum_information(names.offsets[entries], lengths) < MIN_RARE_INFORMATION
+    is_ordinary = names.sum_information(names.offsets[entries], 1) < MIN_RARE_INFORMATION
     extended = lengths.copy()
     for length in range(2, MAX_PREFIX_LENGTH + 1):
         codes = find_first_occurrences(combine_hashes(names.prefix_hashes[length - 1, entries], keys))

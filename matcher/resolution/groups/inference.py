@@ -130,7 +130,9 @@ def _score_branches(names: NameList, forks: Forks, classifier: Classifier) -> tu
     is_long = features["first_length"] > MAX_ACRONYM_LENGTH
     usage_counts = np.maximum(features["first_continuations"], features["first_dictionary"])
     # A famous brand beside one of its sites, or beside any name but a trade if it has few namesakes, is no coincidence.
-    has_few_namesakes = is_long & (usage_counts < MIN_NAMESAKE_CONTINUATIONS) & (features["tail_is_trade"] == 0)
+    has_few_namesakes = (
+        is_long & (features["first_continuations"] < MIN_NAMESAKE_CONTINUATIONS) & (features["tail_is_trade"] == 0)
+    )
     is_certain = features["both_attested"] | (
         has_few_namesakes & (features["is_attested"] | features["other_is_attested"])
     )

@@ -71,10 +71,10 @@ class CountTable(NamedTuple):
         """Return the value for each of `hashes`, or 0 if it is absent."""
         return take_or_default(self.columns[name], lookup_keys(self.table, hashes))
 
-    def lookup_columns(self, hashes: Int64Array) -> dict[str, Int64Array]:
-        """Return `lookup_column` of each column."""
+    def lookup_columns(self, hashes: Int64Array, *names: str) -> dict[str, Int64Array]:
+        """Return `lookup_column` of each of `names`, or of every column."""
         indices = lookup_keys(self.table, hashes)
-        return {name: take_or_default(values, indices) for name, values in self.columns.items()}
+        return {name: take_or_default(self.columns[name], indices) for name in names or self.columns}
 
 
 @functools.cache
@@ -94,11 +94,14 @@ def load_background_counts() -> CountTable:
 
 def hash_stems(tokens: pa.Array) -> Int64Array:
     """Hash each token without a plural or possessive s. A stem of three letters must be a word: "Inns", not "Mars"."""
-    stems = pc.replace_substring_regex(tokens, "^(.{3,})s$", r"\1")
-    hashes, stem_hashes = hash_strings(tokens), hash_strings(stems)
-    roles = load_word_roles().lookup_roles(stem_hashes) | load_word_roles().lookup_roles(hashes)
-    is_word = roles & (ORGANIZATION_TYPE | ACTIVITY) != 0
-    return np.where(is_word | (pc.utf8_length(stems).to_numpy() > 3), stem_hashes, hashes)
+    hashes = hash_strings(tokens)
+    indices = np.flatnonzero(to_bool_mask(pc.ends_with(tokens, "s")))
+    stems = pc.utf8_slice_codeunits(tokens.take(indices), 0, -1)
+    stem_hashes, lengths = hash_strings(stems), pc.utf8_length(stems).to_numpy()
+    roles = load_word_roles().lookup_roles(stem_hashes) | load_word_roles().lookup_roles(hashes[indices])
+    is_stem = (lengths > 3) | ((lengths == 3) & (roles & (ORGANIZATION_TYPE | ACTIVITY) != 0))
+    hashes[indices[is_stem]] = stem_hashes[is_stem]
+    return hashes
 
 
 def hash_prefixes(element_hashes: Int64Array, offsets: IntArray) -> Int64Array:

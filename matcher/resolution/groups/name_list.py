@@ -225,7 +225,7 @@ class NameList:
     @cached_property
     def is_short(self) -> bool:
         """Whether the list has so few names that two of them seldom start alike by chance."""
-        return np.count_nonzero(~self.is_query) < _MIN_LONG_LIST_SIZE
+        return bool(np.count_nonzero(~self.is_query) < _MIN_LONG_LIST_SIZE)
 
     def count_compound_parts(self, token_ids: IntArray) -> Int64Array:
         """Return the background count of the rarer part of each token's best split into two words: "Datasoft"."""
@@ -233,8 +233,11 @@ class NameList:
         tokens, counts = self.strings.take(distinct_ids), np.zeros(len(distinct_ids), np.int64)
         for length in _COMPOUND_PART_LENGTHS:
             parts = (pc.utf8_slice_codeunits(tokens, *bounds) for bounds in ((0, length), (length,)))
-            columns = [load_background_counts().lookup_columns(hash_strings(part)) for part in parts]
-            part_counts = [np.maximum(part["continuations"], part["dictionary"]) for part in columns]
+            columns = [
+                load_background_counts().lookup_columns(hash_strings(part), "continuations", "dictionary")
+                for part in parts
+            ]
+            part_counts = [np.maximum(*part.values()) for part in columns]
             is_long = self.token_features["length"][distinct_ids] >= length + _COMPOUND_PART_LENGTHS[0]
             counts = np.maximum(counts, np.minimum(*part_counts) * is_long)
         return counts[codes]
