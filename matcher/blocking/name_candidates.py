@@ -30,7 +30,6 @@ from matcher.names.encoder import EncodedNames
 from matcher.names.normalization.normalizer import NormalizedNames
 from matcher.names.vocabulary.weighting import SparseRows
 from matcher.runtime.arrays import (
-    BoolArray,
     Float64Array,
     Int32Array,
     Int64Array,
@@ -88,12 +87,9 @@ def _count_long_runs(values: Int32Array, min_length: int) -> int:
 
 
 def find_candidates_within(
-    names: NormalizedNames, vectors: SparseRows, term_count: int, workers: Workers, is_probe: BoolArray | None = None
+    names: NormalizedNames, vectors: SparseRows, term_count: int, workers: Workers
 ) -> Candidates:
-    """Find the candidate pairs among `names`, whose variants have the unit-length TF-IDF `vectors`.
-
-    With `is_probe`, only the marked names search the cosine join. Every candidate pair of two of them is still found.
-    """
+    """Find the candidate pairs among `names`, whose variants have the unit-length TF-IDF `vectors`."""
     name_indices = names.variant_name_indices
 
     def to_name_pairs(left_variants: Int32Array, right_variants: Int32Array) -> Int64Array:
@@ -107,8 +103,7 @@ def find_candidates_within(
         lambda: build_inverted_index(vectors, term_count, DEDUPE_BLOCKING.min_similarity),
         *(partial(find_neighbor_pairs, direction) for direction in DIRECTIONS),
     )
-    probe_order = index.row_ids if is_probe is None else index.row_ids[is_probe[name_indices[index.row_ids]]]
-    joined = _join_vectors(vectors, probe_order, index, DEDUPE_BLOCKING, to_name_pairs, workers, is_self_join=True)
+    joined = _join_vectors(vectors, index.row_ids, index, DEDUPE_BLOCKING, to_name_pairs, workers, is_self_join=True)
     del index
     return _merge_candidates(joined, neighbor_pairs)
 
@@ -186,12 +181,12 @@ def compute_name_cosines(
     return cosines
 
 
-def find_dedupe_candidates(names: EncodedNames, workers: Workers, is_probe: BoolArray | None = None) -> Candidates:
-    """Return the candidate pairs within `names`. See `find_candidates_within` for `is_probe`."""
+def find_dedupe_candidates(names: EncodedNames, workers: Workers) -> Candidates:
+    """Return the candidate pairs within `names`."""
     workers = workers.limit_for_rows(len(names.names))
     vectors = _compute_vectors(names, workers)
     with workers.measure_stage("block"):
-        return find_candidates_within(names.names, vectors, len(names.lexicon.vocabulary.tokens), workers, is_probe)
+        return find_candidates_within(names.names, vectors, len(names.lexicon.vocabulary.tokens), workers)
 
 
 def index_reference_names(reference: EncodedNames, workers: Workers) -> NameIndex:

@@ -1,6 +1,5 @@
 """The order of the blocking and scoring stages, which both engines follow, and the local engine's way to run each."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -226,29 +225,10 @@ class LocalEngine:
     def build_scorer(self, state: ScorerState) -> Scorer:
         return build_scorer(self.table, self.right_table, state, self.name_scores)
 
-    def _count_sampled_names(self) -> int | None:
-        """Return how many of the first names give the list's prior, or None if all names probe the cosine join.
-
-        Names are in hash order, so the pairs among the first k of n are a random fraction (k / n)² of all pairs. With
-        about one candidate for each name, that is _SAMPLE_PAIR_COUNT pairs.
-        """
-        if self.fixed_labels is None or self.has_columns:
-            return None
-        return math.isqrt(len(self.fixed_labels) * _SAMPLE_PAIR_COUNT)
-
-    def _mark_probes(self) -> BoolArray | None:
-        """Mark the names that need candidates: all but the unsampled ones that are alone in a fixed cluster."""
-        labels, sampled_count = self.fixed_labels, self._count_sampled_names()
-        if labels is None or sampled_count is None:
-            return None
-        is_probe: BoolArray = (labels < 0) | (np.bincount(labels + 1)[labels + 1] > 1)
-        is_probe[:sampled_count] = True
-        return is_probe
-
     def block_names(self) -> Int64Array:
         names = self.table.names
         if self.reference is None:
-            candidates = find_dedupe_candidates(names, self.workers, self._mark_probes())
+            candidates = find_dedupe_candidates(names, self.workers)
         else:
             candidates = find_link_candidates(names, self.right_table.names, self.reference.name_index, self.workers)
         self.notes += build_blocking_notes(candidates, LINK_BLOCKING if self.is_link else DEDUPE_BLOCKING)
@@ -275,8 +255,6 @@ class LocalEngine:
     ) -> Int64Array:
         scorer = self.build_scorer(state)
         keys = self.table.names.names.hashes if is_names else self.table.record_keys
-        if (sampled_count := self._count_sampled_names()) is not None:
-            pairs = pairs[unpack_pairs(pairs)[1] < sampled_count]
 
         def sample_chunk(start: int, stop: int) -> Int64Array:
             left, right = unpack_pairs(pairs[start:stop])
