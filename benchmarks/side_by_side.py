@@ -21,6 +21,7 @@ import matcher
 from matcher.runtime.parallel import count_usable_cores
 
 BENCHMARK_DIRECTORY = Path(__file__).resolve().parent
+MAX_REPEATED_PEER_ROWS = 500_000  # on a longer list the peer takes minutes, and runs once
 
 
 def install_peer(directory: Path) -> Path:
@@ -56,12 +57,14 @@ def compare_commands(job: str, table: pd.DataFrame, peer: Path, directory: Path,
     for part, path in zip(parts, inputs, strict=True):
         part.to_csv(path, index=False)
     matcher_runs, peer_runs = [], []
-    for _ in range(run_count):
+    for run_index in range(run_count):
         run, stages = measure_matcher(directory, job, *inputs, "--name", "name", "-o", output)
         matcher_runs.append(run)
-        peer_runs.append(
-            measure_process(peer, BENCHMARK_DIRECTORY / "peer.py", job, count_usable_cores(), *inputs, output)
-        )
+        # A long run of the peer already averages over the machine's noise.
+        if run_index == run_count // 2 or len(table) <= MAX_REPEATED_PEER_ROWS:
+            peer_runs.append(
+                measure_process(peer, BENCHMARK_DIRECTORY / "peer.py", job, count_usable_cores(), *inputs, output)
+            )
     matcher_run, peer_run = statistics.median_low(matcher_runs), statistics.median_low(peer_runs)
     ratio = peer_run.seconds / matcher_run.seconds
     print(f"{job}, {len(table):,} rows: matcher {matcher_run}; string_grouper {peer_run}; {ratio:.1f}x")
