@@ -6,16 +6,17 @@ import re
 import shutil
 import socket
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from helpers import read_sample
 
 import matcher
 from matcher.io.tables.conversion import to_strings
 from matcher.io.tables.row_keys import KeyedTable
+from matcher.read import read_table
 
 # `python run.py test` leaves these out, and `.ci/run` includes them.
 TIERS = {
@@ -59,10 +60,6 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group("spark" if uses_spark else item.path.stem))
 
 
-def read_sample(name):
-    return pd.read_csv(Path(__file__).parents[1] / "sample_data" / name, dtype=str, keep_default_na=False)
-
-
 @pytest.fixture
 def vendors():
     return read_sample("vendors.csv")
@@ -71,6 +68,20 @@ def vendors():
 @pytest.fixture
 def register():
     return read_sample("register.csv")
+
+
+@pytest.fixture
+def temporary_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def read_content(tmp_path):
+    def write_and_read(content, file="in.csv", **options):
+        (tmp_path / file).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / file, **options)
+
+    return write_and_read
 
 
 @pytest.fixture(scope="session")

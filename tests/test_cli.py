@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import SAMPLE_DIRECTORY, read_csv
 
 import matcher
 from matcher.cli import run_command
@@ -18,19 +19,10 @@ from matcher.cli.messages import format_flag
 from matcher.errors import Message, Parameter
 from matcher.io.readers.table import read_table
 
-SAMPLES = Path(__file__).parent.parent / "sample_data"
-VENDORS = str(SAMPLES / "vendors.csv")
-REGISTER = str(SAMPLES / "register.csv")
+pytestmark = pytest.mark.usefixtures("temporary_working_directory")
+VENDORS = str(SAMPLE_DIRECTORY / "vendors.csv")
+REGISTER = str(SAMPLE_DIRECTORY / "register.csv")
 COMMAND = [sys.executable, "-m", "matcher"]
-
-
-@pytest.fixture(autouse=True)
-def temporary_working_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def read_csv(path):
-    return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
 def test_dedupe_output_and_summary_match_the_python_api(capsys):

@@ -12,13 +12,15 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
+from helpers import SAMPLE_DIRECTORY
 
 import matcher
 from matcher.cli import run_command
 from matcher.read import read_table
 from matcher.write import write_table
 
-VENDORS = str(Path(__file__).parent.parent / "sample_data" / "vendors.csv")
+pytestmark = pytest.mark.usefixtures("temporary_working_directory")
+VENDORS = str(SAMPLE_DIRECTORY / "vendors.csv")
 REVIEW_COMMAND = ["dedupe", VENDORS, "--threshold", "0.97", "-o", "out.csv", "--review"]
 NAMES_BY_CODE_PAGE = {
     "cp1250": ["SPÓŁKA ZIELONA", "SPÓŁKA BRZOZA", "ŻÓŁTY MŁYN"],
@@ -35,11 +37,6 @@ NAMES_BY_CODE_PAGE = {
     "cp950": ["臺灣晨光股份有限公司", "遠山實業"],
     "gb18030": ["北京晨光有限公司", "远山实业"],
 }
-
-
-@pytest.fixture(autouse=True)
-def temporary_working_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def write_names(path, names, encoding):

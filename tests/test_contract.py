@@ -3,11 +3,10 @@
 A job on Spark costs seconds whatever its size, so tests share results, and compare with a local run.
 """
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import read_sample
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
@@ -15,9 +14,8 @@ from pandas.testing import assert_frame_equal
 import matcher
 from matcher import MatcherError
 
-SAMPLE_DIRECTORY = Path(__file__).parent.parent / "sample_data"
-VENDORS = pd.read_csv(SAMPLE_DIRECTORY / "vendors.csv", dtype=str, keep_default_na=False)
-REGISTER = pd.read_csv(SAMPLE_DIRECTORY / "register.csv", dtype=str, keep_default_na=False)
+VENDORS = read_sample("vendors.csv")
+REGISTER = read_sample("register.csv")
 RESULT_COLUMNS = ["cluster_id", "cluster_size", "canonical_name", "match_score"]
 COMPARED_COLUMNS = ["address", "phone", "tax_id"]
 ENGINES = {"pandas": lambda request: matcher, "spark": lambda request: request.getfixturevalue("spark_engine")}

@@ -1,15 +1,15 @@
 """A correction changes only the clusters that it names, and a withdrawal reverses it."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import read_sample
 
 import matcher
 
-VENDORS = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv", dtype=str, keep_default_na=False)
+VENDORS = read_sample("vendors.csv")
 SAMPLE_NAMES = sorted(VENDORS.name)[40:140]
 LONG_NAMES = [name for name in SAMPLE_NAMES if len(name) > 22][::4]
 MISSPELLINGS = [name[:index] + name[index + 1 :] for name in LONG_NAMES for index in range(3, 20, 3)]

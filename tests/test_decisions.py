@@ -1,11 +1,11 @@
 """Review and decisions in dedupe."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import compute_labels, get_cluster_labels, read_sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
@@ -15,7 +15,7 @@ from matcher import MatcherError
 from matcher.io.tables.spreadsheet import can_be_reformatted_as
 from matcher.resolution.review.cluster_pairs import order_review_pairs
 
-VENDORS = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv", dtype=str, keep_default_na=False)
+VENDORS = read_sample("vendors.csv")
 FORGE = ["Quillon Forge Inc", "Quillon Forge", "QUILLON FORGE, INC."]
 DAIRY = ["Bramble Dairy Ltd", "Bramble Dairy", "Bramble Dairy Limited"]
 
@@ -30,11 +30,6 @@ def build_decisions(*rows, by="name"):
 
 def build_decisions_with_ids(*rows):
     return pd.DataFrame(rows, columns=["decision", "left_id", "left_name", "right_id", "right_name"])
-
-
-def compute_labels(frame, **options):
-    """Return cluster labels, numbered in order of first appearance."""
-    return pd.factorize(matcher.dedupe(frame, **options).cluster_id)[0].tolist()
 
 
 def test_must_link_joins_whole_clusters():
@@ -288,7 +283,7 @@ def test_consistent_decisions_are_satisfied_in_any_order(answers, order, with_pr
 def test_decision_about_a_row_covers_its_equal_rows():
     frame = build_frame([FORGE[0], FORGE[0], FORGE[0].upper(), FORGE[1], FORGE[1]])
     matches = matcher.Matches(frame, id="id", decisions=build_decisions(("no", "V1", "V3"), by="id"))
-    assert pd.factorize(matches.dedupe().cluster_id)[0].tolist() == [0, 0, 0, 1, 1]
+    assert get_cluster_labels(matches.dedupe()) == [0, 0, 0, 1, 1]
     assert matches.review().empty and not matches.warnings
 
 
@@ -300,7 +295,7 @@ def test_equal_rows_separated_through_other_rows_are_reported_with_names():
         ("no", "V2", DAIRY[0], "V3", "Zephyr Air"),
     )
     matches = matcher.Matches(frame, id="id", decisions=decisions)
-    assert pd.factorize(matches.dedupe().cluster_id)[0].tolist() == [0, 1, 0, 1]
+    assert get_cluster_labels(matches.dedupe()) == [0, 1, 0, 1]
     [warning] = matches.warnings
     assert "Equal rows" in warning and "line 4" in warning and DAIRY[0] in warning and "Zephyr Air" in warning
 

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from helpers import SAMPLE_DIRECTORY
 
 from matcher.cli import run_command
 from matcher.cli.commands import commands
@@ -45,7 +46,7 @@ def test_examples_run_and_give_the_output_shown(page, tmp_path, monkeypatch, cap
         pytest.importorskip("Bio", reason="the page needs the notebook extra")
     if page.name == "spark.md":
         request.getfixturevalue("spark")
-    shutil.copytree(ROOT / "sample_data", tmp_path / "sample_data")
+    shutil.copytree(SAMPLE_DIRECTORY, tmp_path / "sample_data")
     monkeypatch.chdir(tmp_path)
     scope = {}
     for language, code in find_blocks(page):

@@ -1,14 +1,13 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import SAMPLE_DIRECTORY
 
 import matcher
 from matcher import MatcherError
 from matcher.scoring.model import PairModel, build_constant_tree
 
-VENDORS = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv", dtype=str)
+VENDORS = pd.read_csv(SAMPLE_DIRECTORY / "vendors.csv", dtype=str)
 COLUMNS = ["address", "city", "phone"]
 
 

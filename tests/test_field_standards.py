@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pycountry
 import pytest
+from helpers import cluster_rows, score_first_pair
 from stdnum import luhn
 
 import matcher
@@ -26,16 +27,6 @@ def compare_first_pair(type_name, strings, header="c", is_site_level=False):
     field_type = FIELD_TYPES[type_name]
     values = field_type.parse_values(clean_column(type_name, strings, header))
     return field_type.compute_similarity(ValuePairs(values, values, np.array([0]), np.array([1]), is_site_level))[0]
-
-
-def cluster_rows(names, level="company", **columns):
-    result = matcher.dedupe(pd.DataFrame({"name": names, **columns}), "name", compare=list(columns), level=level)
-    return pd.factorize(result.cluster_id)[0].tolist()
-
-
-def score_first_pair(names, **columns):
-    result = matcher.pairs(pd.DataFrame({"name": names, **columns}), "name", compare=list(columns), threshold=0.01)
-    return result.match_score[(result.left_row == 0) & (result.right_row == 1)].sum()
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,13 @@
 """Review and decisions about memberships of corporate groups."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import read_sample
 
 import matcher
 
-VENDORS = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv", dtype=str, keep_default_na=False)
+VENDORS = read_sample("vendors.csv")
 NAMES = ["Zentrava LLP", "Zentrava Consulting", "Zentrava Logistics Ltd", "Orlino Inc", "Kelvaro Foods"]
 
 

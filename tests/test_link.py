@@ -1,15 +1,13 @@
 """Link results: statuses, entities with several names, top k, one-to-one, review and decisions."""
 
-from pathlib import Path
-
 import pandas as pd
 import pytest
+from helpers import SAMPLE_DIRECTORY
 from pandas.testing import assert_frame_equal
 
 import matcher
 from matcher import MatcherError
 
-SAMPLE_DIRECTORY = Path(__file__).parent.parent / "sample_data"
 FORGE, DAIRY, AIR = "Quillon Forge Inc", "Bramble Dairy Ltd", "Zephyr Air"
 REGISTER = pd.DataFrame({"number": [1, 2, 3, 4], "name": [FORGE, DAIRY, DAIRY, AIR]})
 

@@ -2,18 +2,16 @@
 
 import io
 import pickle
-from pathlib import Path
 
-import pandas as pd
 import pytest
+from helpers import read_sample
 from pandas.testing import assert_frame_equal
 
 import matcher
 from matcher.runtime.parallel import Workers
 
-SAMPLE_DIRECTORY = Path(__file__).parent.parent / "sample_data"
-VENDORS = pd.read_csv(SAMPLE_DIRECTORY / "vendors.csv", dtype=str, keep_default_na=False)
-REGISTER = pd.read_csv(SAMPLE_DIRECTORY / "register.csv", dtype=str, keep_default_na=False)
+VENDORS = read_sample("vendors.csv")
+REGISTER = read_sample("register.csv")
 OPTION_SETS = {"names": {}, "columns": {"compare": ["address", "phone", "tax_id"], "within": "city"}}
 
 with_option_sets = pytest.mark.parametrize("options", OPTION_SETS.values(), ids=OPTION_SETS)

@@ -1,9 +1,8 @@
 """Stable cluster ids across runs, and the table of changes."""
 
-from pathlib import Path
-
 import pandas as pd
 import pytest
+from helpers import read_sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
@@ -11,7 +10,7 @@ from pandas.testing import assert_frame_equal
 import matcher
 from matcher import MatcherError
 
-VENDORS = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv", dtype=str, keep_default_na=False)
+VENDORS = read_sample("vendors.csv")
 FORGE = "Quillon Forge Inc"
 DAIRY = "Bramble Dairy Ltd"
 AIR = "Zephyr Air"

@@ -9,7 +9,6 @@ import pytest
 
 from matcher.cli import run_command
 from matcher.errors import MatcherError
-from matcher.read import read_table
 
 OBJECTS = [
     {"id": 12345678901234567890, "name": "Müller GmbH", "site": {"city": "Köln"}, "aliases": ["Mueller", "MG"]},
@@ -24,15 +23,6 @@ EXPECTED_COLUMNS = {
     "former.name": ["", "A | B"],
 }
 LINES = "\r\n\r\n".join(json.dumps(item, ensure_ascii=False) for item in OBJECTS)
-
-
-@pytest.fixture
-def read_content(tmp_path):
-    def write_and_read(content):
-        (tmp_path / "in").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / "in")
-
-    return write_and_read
 
 
 @pytest.mark.parametrize(

@@ -22,15 +22,6 @@ EXPECTED_COLUMNS = {
 }
 
 
-@pytest.fixture
-def read_content(tmp_path):
-    def write_and_read(content, file="in.csv", **options):
-        (tmp_path / file).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / file, **options)
-
-    return write_and_read
-
-
 def replace_separator(separator):
     return CLEAN_CSV.replace(",", separator).replace(f"{separator} ", ", ").replace('"', "")
 

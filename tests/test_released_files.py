@@ -3,8 +3,8 @@
 import tarfile
 from pathlib import Path
 
-import pandas as pd
 import pytest
+from helpers import read_csv
 
 import matcher
 
@@ -18,15 +18,11 @@ def parametrize_files(*patterns):
     return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}/{path.name}")
 
 
-def read_csv(path):
-    return pd.read_csv(path.with_suffix(".csv"), dtype=str, keep_default_na=False)
-
-
 @parametrize_files("result.csv", "result.xlsx")
 def test_a_result_keeps_its_cluster_ids(path, vendors):
     # Other ids than a new run would derive from the names, unless the file is used.
     renamed = vendors.assign(name=vendors.name.str.replace("Ruskshaw", "Ruskshore"))
-    expected = read_csv(path).cluster_id.tolist()
+    expected = read_csv(path.with_suffix(".csv")).cluster_id.tolist()
     assert matcher.dedupe(vendors, previous=path, **OPTIONS).cluster_id.tolist() == expected
     assert matcher.dedupe(renamed, previous=path, **OPTIONS).cluster_id.tolist() == expected
     assert matcher.dedupe(renamed, **OPTIONS).cluster_id.tolist() != expected
@@ -34,7 +30,7 @@ def test_a_result_keeps_its_cluster_ids(path, vendors):
 
 @parametrize_files("review.csv", "review.xlsx")
 def test_the_decisions_of_a_review_are_obeyed(path, vendors):
-    decisions = read_csv(path).query("decision != ''")
+    decisions = read_csv(path.with_suffix(".csv")).query("decision != ''")
     cluster_ids = matcher.dedupe(vendors, decisions=path, **OPTIONS).set_index("vendor_id").cluster_id
     is_merged = decisions.left_id.map(cluster_ids) == decisions.right_id.map(cluster_ids)
     assert len(decisions) and is_merged.tolist() == (decisions.decision == "yes").tolist()
@@ -42,7 +38,7 @@ def test_the_decisions_of_a_review_are_obeyed(path, vendors):
 
 @parametrize_files("link_review.csv")
 def test_the_decisions_of_a_link_review_are_obeyed(path, vendors, register):
-    decisions = read_csv(path).query("decision != ''")
+    decisions = read_csv(path.with_suffix(".csv")).query("decision != ''")
     links = matcher.link(vendors, register, id="vendor_id", ref_id="company_id", decisions=path)
     is_linked = decisions.left_id.map(links.set_index("vendor_id").ref_company_id) == decisions.right_id
     assert len(decisions) and is_linked.tolist() == (decisions.decision == "yes").tolist()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import SAMPLE_DIRECTORY
 from pandas.testing import assert_frame_equal
 
 import matcher
@@ -16,8 +17,7 @@ from matcher import MatcherError, Reference
 from matcher.api.storage import code_checksum, index_directory, saved_reference
 from matcher.cli import run_command
 
-SAMPLE = Path(__file__).parents[1] / "sample_data"
-VENDORS, REGISTER = (pd.read_csv(SAMPLE / f"{name}.csv", dtype=str) for name in ("vendors", "register"))
+VENDORS, REGISTER = (pd.read_csv(SAMPLE_DIRECTORY / f"{name}.csv", dtype=str) for name in ("vendors", "register"))
 
 
 @pytest.fixture
@@ -145,7 +145,7 @@ def test_a_directory_of_other_files_is_not_replaced(tmp_path, file_name):
 
 def test_the_commands_give_the_same_file_from_an_index(tmp_path, monkeypatch, forbid_fitting):
     monkeypatch.chdir(tmp_path)
-    vendors, register = str(SAMPLE / "vendors.csv"), str(SAMPLE / "register.csv")
+    vendors, register = str(SAMPLE_DIRECTORY / "vendors.csv"), str(SAMPLE_DIRECTORY / "register.csv")
     assert run_command(["index", register, "-o", "index", "--id", "company_id", "--compare", "tax_id"]) == 0
     assert run_command(["link", vendors, "index", "-o", "actual.csv"]) == 0
     assert (

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import SAMPLE_DIRECTORY, get_cluster_labels
 
 import matcher
 from matcher.io.tables.column_lookup import find_name_column
@@ -64,7 +65,7 @@ def test_any_model_gets_overrides_and_best_variant_pair(left, right, weights, ex
 
 
 def test_explain_gives_score_and_cosine_of_run():
-    vendors = pd.read_csv(ROOT / "sample_data/vendors.csv")
+    vendors = pd.read_csv(SAMPLE_DIRECTORY / "vendors.csv")
     pairs = matcher.pairs(vendors, threshold=0.01).query("match_score < 1").iloc[::12]
     assert len(pairs) > 10
     for pair in pairs.itertuples():
@@ -107,20 +108,20 @@ def test_negative_offset_spares_names_with_the_same_tokens_and_legal_form():
 
 
 def test_summary_reports_a_lower_prior_for_a_register_than_for_a_ledger():
-    ledger = pd.read_csv(ROOT / "sample_data/vendors.csv")
+    ledger = pd.read_csv(SAMPLE_DIRECTORY / "vendors.csv")
     register = ledger.drop_duplicates("true_company")
     ledger_prior, register_prior = (matcher.Matches(rows).summary()["duplicate_prior"] for rows in (ledger, register))
     assert register_prior["log_odds_offset"] <= 0 < ledger_prior["log_odds_offset"]
 
 
 def test_repeats_that_differ_in_case_or_spacing_change_no_cluster():
-    frame = pd.read_csv(ROOT / "sample_data/vendors.csv")
+    frame = pd.read_csv(SAMPLE_DIRECTORY / "vendors.csv")
     names = frame[find_name_column(frame)].dropna().tolist()
     expected = matcher.dedupe(names)
     case_repeats = [name.upper() for name in names if name.isascii()]
     assert set(matcher.pairs(names + case_repeats).match_score) == set(matcher.pairs(names).match_score) | {1}
     actual = matcher.dedupe(names + case_repeats + [f" {name}  " for name in names])[: len(names)]
-    assert pd.factorize(actual.cluster_id)[0].tolist() == pd.factorize(expected.cluster_id)[0].tolist()
+    assert get_cluster_labels(actual) == get_cluster_labels(expected)
 
 
 def test_model_file_round_trips_and_rejects_another_version():

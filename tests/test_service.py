@@ -13,10 +13,10 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import SAMPLE_DIRECTORY, read_sample
 
 import matcher
 from matcher.cli import run_command
@@ -29,10 +29,7 @@ from matcher.cli.service.app import build_app  # noqa: E402
 from matcher.cli.service.messages import Query, parse_query_batch  # noqa: E402
 from matcher.cli.service.reconciler import Reconciler  # noqa: E402
 
-SAMPLE = Path(__file__).parents[1] / "sample_data"
-VENDORS, REGISTER = (
-    pd.read_csv(SAMPLE / f"{name}.csv", dtype=str, keep_default_na=False) for name in ("vendors", "register")
-)
+VENDORS, REGISTER = (read_sample(f"{name}.csv") for name in ("vendors", "register"))
 MARKUP_NAME = "<script>alert(1)</script> Orlino & Sons"
 TOKEN = "correct-horse-battery"
 TIMEOUT_SECONDS = 180
@@ -254,12 +251,12 @@ def test_there_is_no_jsonp_for_a_page_to_load(client):
 
 
 def test_another_address_needs_a_token(capsys):
-    assert run_command(["serve", str(SAMPLE / "register.csv"), "--host", "0.0.0.0"]) == 1
+    assert run_command(["serve", str(SAMPLE_DIRECTORY / "register.csv"), "--host", "0.0.0.0"]) == 1
     assert "needs a --token" in capsys.readouterr().err
 
 
 def test_a_token_is_required_once_it_is_set():
-    with start_service(SAMPLE / "register.csv", "--token", TOKEN) as client:
+    with start_service(SAMPLE_DIRECTORY / "register.csv", "--token", TOKEN) as client:
         for path in ("/", "/wrong-token/", "/preview?id=row-2"):
             assert client.get(path).status_code == 401
         assert client.get("/", headers={"Authorization": f"Bearer {TOKEN}"}).status_code == 200
@@ -272,7 +269,7 @@ def test_a_token_is_required_once_it_is_set():
 def test_a_trained_model_gives_the_scores_of_link(tmp_path):
     model = matcher.train(VENDORS, truth="true_company")
     model.save(tmp_path / "model.json")
-    with start_service(SAMPLE / "register.csv", "--model", tmp_path / "model.json") as client:
+    with start_service(SAMPLE_DIRECTORY / "register.csv", "--model", tmp_path / "model.json") as client:
         answers = send_queries(client, {row.vendor_id: {"query": row.name} for row in VENDORS.itertuples()}).json()
     scores = [answer["result"][0]["score"] / 100 for answer in answers.values() if answer["result"]]
     assert scores == pytest.approx(matcher.link(VENDORS, REGISTER, model=model).match_score.dropna())
@@ -315,7 +312,7 @@ def openrefine(tmp_path):
 def test_openrefine_reconciles_the_vendors_and_adds_a_column(client, reference, openrefine):
     upload = openrefine.post(
         "create-project-from-upload",
-        files={"project-file": ("vendors.csv", (SAMPLE / "vendors.csv").read_bytes())},
+        files={"project-file": ("vendors.csv", (SAMPLE_DIRECTORY / "vendors.csv").read_bytes())},
         data={
             "project-name": "vendors",
             "format": "text/line-based/*sv",

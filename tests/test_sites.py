@@ -4,8 +4,8 @@ import random
 import string
 
 import numpy as np
-import pandas as pd
 import pytest
+from helpers import compute_labels, get_cluster_labels
 
 import matcher
 from matcher.names.normalization import learned_affixes
@@ -179,19 +179,15 @@ def test_every_site_rule_applies(key, template):
     assert [phrase for phrase, result in zip(phrases, results, strict=True) if result != "zorvane"] == []
 
 
-def get_partition(names, **options):
-    return pd.factorize(matcher.dedupe(names, **options).cluster_id)[0].tolist()
-
-
 def test_level_decides_whether_sites_are_one_entity():
     names = ["Quillmart #417", "QUILLMART STORE 417", "Quillmart #522", "Quillmart Inc - Dallas", "Quillmart - Houston"]
-    assert get_partition(names) == [0, 0, 0, 0, 0]
-    assert get_partition(names, level="site") == [0, 0, 1, 2, 3]
+    assert compute_labels(names) == [0, 0, 0, 0, 0]
+    assert compute_labels(names, level="site") == [0, 0, 1, 2, 3]
 
 
 def test_a_web_address_matches_the_name_with_or_without_its_domain():
-    assert get_partition(["quillmart.com", "Quillmart Inc"]) == [0, 0]
-    assert get_partition(["quillmart.com", "Quillmart.com, Inc."]) == [0, 0]
+    assert compute_labels(["quillmart.com", "Quillmart Inc"]) == [0, 0]
+    assert compute_labels(["quillmart.com", "Quillmart.com, Inc."]) == [0, 0]
 
 
 def test_many_store_numbers_collapse_to_one_name():
@@ -200,7 +196,7 @@ def test_many_store_numbers_collapse_to_one_name():
 
 
 def test_store_numbers_collapse_without_learning():
-    assert set(get_partition([f"QUILLMART #{number}" for number in range(10, 3000)], synonym_measure="none")) == {0}
+    assert set(compute_labels([f"QUILLMART #{number}" for number in range(10, 3000)], synonym_measure="none")) == {0}
 
 
 def test_the_town_of_a_national_bank_is_a_site():
@@ -269,7 +265,7 @@ def fit_affixes(names):
 
 def test_affixes_are_learned_and_reported():
     matches = matcher.Matches(AFFIXED_NAMES)
-    partition = pd.factorize(matcher.dedupe(AFFIXED_NAMES).cluster_id)[0].tolist()
+    partition = get_cluster_labels(matcher.dedupe(AFFIXED_NAMES))
     assert partition == [0] * len(CHAIN_NAMES) + 2 * list(range(1, len(STEMS) + 1))
     assert matches.synonyms().to_numpy().tolist() == [
         ["zedpay online", "", "prefix", 6],

@@ -5,12 +5,11 @@ After an intended change of results, regenerate the files with `python tests/tes
 
 from pathlib import Path
 
-import pandas as pd
 import pytest
+from helpers import read_sample
 
 import matcher
 
-SAMPLE_DIRECTORY = Path(__file__).parent.parent / "sample_data"
 SNAPSHOT_DIRECTORY = Path(__file__).parent / "snapshots"
 COMPARED_COLUMNS = ["address", "city", "postcode", "phone", "tax_id"]
 DEDUPE_COLUMNS = ["vendor_id", "cluster_id", "canonical_name", "match_score", "survivor_id"]
@@ -21,10 +20,6 @@ SNAPSHOTS = {
     "link_names": ("link", []),
     "link_columns": ("link", COMPARED_COLUMNS),
 }
-
-
-def read_sample(file_name):
-    return pd.read_csv(SAMPLE_DIRECTORY / file_name, dtype=str, keep_default_na=False)
 
 
 def compute_snapshot(snapshot_name):

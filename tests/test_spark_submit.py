@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import read_sample
 from pandas.testing import assert_frame_equal
 
 import matcher
 from matcher import MatcherError
 from matcher.scoring.adapted_model import AdaptedModel
 
-VENDORS = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv", dtype=str, keep_default_na=False)
+VENDORS = read_sample("vendors.csv")
 
 
 def test_executor_processes_dedupe_a_directory(spark_settings, tmp_path):

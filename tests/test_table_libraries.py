@@ -1,17 +1,15 @@
 """polars and Arrow tables give the same results as pandas, in their own type."""
 
 import datetime
-from pathlib import Path
 
-import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from helpers import read_sample
 
 import matcher
 
-SAMPLES = Path(__file__).parent.parent / "sample_data"
-VENDORS = pd.read_csv(SAMPLES / "vendors.csv", dtype=str, keep_default_na=False)[:120]
+VENDORS = read_sample("vendors.csv")[:120]
 COLUMNS = {
     "name": ["Quillon Forge Inc", "QUILLON FORGE", None],
     "count": [2**60 + 1, None, 3],

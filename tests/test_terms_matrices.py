@@ -2,11 +2,11 @@ import itertools
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import SAMPLE_DIRECTORY
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import matcher
 from matcher import MatcherError, terms
 
-VENDORS = pd.read_csv(Path(__file__).parents[1] / "sample_data" / "vendors.csv", keep_default_na=False)
+VENDORS = pd.read_csv(SAMPLE_DIRECTORY / "vendors.csv", keep_default_na=False)
 WORDS = ["ash", "birch", "cedar", "elm", "fir", "oak"]
 documents = st.lists(st.lists(st.sampled_from(WORDS), max_size=8), min_size=1, max_size=8).filter(any)
 quick = settings(derandomize=True, deadline=None, max_examples=30)
