@@ -27,7 +27,7 @@ def compute_labels(data, **options):
     return get_cluster_labels(matcher.dedupe(data, **options))
 
 
-def cluster_rows(names, *, level="company", within=None, **columns):
+def cluster_rows(names, level="company", *, within=None, **columns):
     """Return the cluster labels of `names`, with every column but `within` compared."""
     frame = pd.DataFrame({"name": names, **columns})
     compare = [column for column in columns if column != within]
