@@ -356,10 +356,11 @@ def fit_classifier(examples: list[Examples]) -> inference.Classifier:
     return inference.Classifier(features.columns.tolist(), convert_boosted_trees(classifier))
 
 
-def fit_model(lists: list[TrainingList]) -> inference.GroupModel:
-    branches = fit_classifier([examples for data in lists for examples in build_branch_examples(data)])
+def fit_model(lists: list[tuple[TrainingList, list[Examples]]]) -> inference.GroupModel:
+    """Fit both steps on `lists`, each with its `build_branch_examples`."""
+    branches = fit_classifier([part for _, examples in lists for part in examples])
     return inference.GroupModel(
-        branches, fit_classifier([build_affiliation_examples(data, branches) for data in lists])
+        branches, fit_classifier([build_affiliation_examples(data, branches) for data, _ in lists])
     )
 
 
@@ -388,13 +389,13 @@ def main() -> None:
     parser.add_argument("directory", type=Path)
     parser.add_argument("--evaluate", action="store_true", help="print the held-out measures, and write nothing")
     arguments = parser.parse_args()
-    lists = list(load_lists(arguments.directory))
+    lists = [(data, list(build_branch_examples(data))) for data in load_lists(arguments.directory)]
     if not arguments.evaluate:
         write_model(fit_model(lists))
         return
-    for data in lists:
+    for data, _ in lists:
         if data.variant == "whole":
-            print(measure_model(data, fit_model([other for other in lists if other.source != data.source])))
+            print(measure_model(data, fit_model([pair for pair in lists if pair[0].source != data.source])))
 
 
 if __name__ == "__main__":

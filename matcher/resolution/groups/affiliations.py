@@ -134,12 +134,12 @@ def _find_mentions(names: NameList, groups: IntArray, brands: _Brands) -> _Evide
     unigrams = combine_hashes(np.full(len(stems), HASH_SEED), stems)
     has_next = names.positions + 1 < names.lengths[names.entry_of_element]
     found = np.where(has_next, find_indices(brands.hashes, combine_hashes(unigrams, np.roll(stems, -1))), -1)
-    found = np.where(found < 0, find_indices(brands.hashes, unigrams), found)
+    # A group's own two words must not hide the first of them: "Philips" in "NV Philips Gloeilampenfabrieken".
+    is_own = take_or_default(groups[brands.entries], found, -1) == groups[names.entry_of_element]
+    found = np.where((found < 0) | (is_own & (names.positions > 0)), find_indices(brands.hashes, unigrams), found)
     starts = names.offsets[:-1]
     is_compound = np.zeros(len(found), bool)
-    is_compound[starts] = (
-        (found[starts] < 0) | (groups[brands.entries[found[starts]]] == groups) if len(brands.entries) else False
-    )
+    is_compound[starts] = (found[starts] < 0) | (take_or_default(groups[brands.entries], found[starts], -1) == groups)
     compounds = _find_compounds(names, brands)[names.token_ids]
     is_compound &= compounds >= 0
     found[is_compound] = compounds[is_compound]

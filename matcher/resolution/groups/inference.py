@@ -41,6 +41,7 @@ GROUP_THRESHOLD = 0.5
 # A wrong group costs more than a missing one, so in a long list a new group needs the first odds. It needs the second
 # if it rests on words that unrelated companies share, which the model overrates on the held-out ledgers.
 _NEW_GROUP_ODDS, _AMBIGUOUS_ODDS = 3.0, 8.0
+_MAX_FAMOUS_COUNT = 100  # the first tokens of the corpus that a famous brand of one word may continue
 _MAX_COINED_COUNT = 2  # the first tokens of the corpus that an invented word may continue
 _MIN_COVERAGE = 0.5  # of a group's rows; one "Cordis (Aramark)" does not put Cordis under Aramark
 RULE_SCORE = 0.9  # of a shared government or domain, which no labeled list measures
@@ -126,29 +127,30 @@ def _score_branches(names: NameList, forks: Forks, classifier: Classifier) -> tu
     """Return each branch's score as a member of a group, and as one of the two that found it."""
     features = compute_branch_features(names, forks)
     is_word = forks.length == 1
-    is_famous = features["known_fame"] >= MIN_TRUSTED_FAME
     is_long = features["first_length"] > MAX_ACRONYM_LENGTH
-    usage_counts = np.maximum(features["first_continuations"], features["first_dictionary"])
+    continuations = features["first_continuations"]
+    # "Global", "Metro" and "3" are famous brands too, but mostly words.
+    is_famous = (features["known_fame"] >= MIN_TRUSTED_FAME) & ((continuations <= _MAX_FAMOUS_COUNT) | (not is_word))
     # A famous brand beside one of its sites, or beside any name but a trade if it has few namesakes, is no coincidence.
-    has_few_namesakes = (
-        is_long & (features["first_continuations"] < MIN_NAMESAKE_CONTINUATIONS) & (features["tail_is_trade"] == 0)
-    )
-    is_certain = features["both_attested"] | (
-        has_few_namesakes & (features["is_attested"] | features["other_is_attested"])
-    )
+    has_few_namesakes = is_long & (continuations < MIN_NAMESAKE_CONTINUATIONS) & (features["tail_is_trade"] == 0)
+    is_certain = features["both_attested"] & (features["first_length"] >= MAX_ACRONYM_LENGTH)
+    is_certain |= has_few_namesakes & (features["is_attested"] | features["other_is_attested"])
     scores = np.maximum(classifier.predict_scores(features), RULE_SCORE * (is_famous & is_certain))
 
-    is_coined = is_long & (usage_counts <= _MAX_COINED_COUNT) & (features["first_frequency"] == 0)
-    is_coined &= features["max_distinctive_information"] > 0
-    is_ambiguous = (features["prefix_is_foreign"] > 0) | (features["first_is_covered"] == 0)
-    is_ambiguous |= features["tail_is_association"] * features["other_tail_is_association"] > 0
-    is_ambiguous |= ~is_coined & (is_word and not names.is_short)
-    is_specific = (features["max_information"] >= MIN_RARE_INFORMATION) | (
-        features["is_whole"] * features["other_is_whole"] > 0
+    is_coined = is_long & (np.maximum(continuations, features["first_dictionary"]) <= _MAX_COINED_COUNT)
+    is_coined &= (features["first_frequency"] == 0) & (features["max_distinctive_information"] > 0)
+    is_specific = features["max_information"] >= MIN_RARE_INFORMATION
+    is_specific |= features["is_whole"] * features["other_is_whole"] > 0
+    odds = (
+        np.where(is_coined | is_famous, _NEW_GROUP_ODDS, _AMBIGUOUS_ODDS)
+        if is_word
+        else np.where(is_specific, 1, _NEW_GROUP_ODDS)
     )
-    is_safe = names.is_short | (is_specific & (not is_word))
-    odds = np.select([is_ambiguous & ~is_famous, is_safe], [_AMBIGUOUS_ODDS, 1], _NEW_GROUP_ODDS)
-    odds = odds ** (1 / features["cluster_count"].clip(1))  # a branch of several companies is seldom a namesake
+    odds = np.ones(len(scores)) if names.is_short else odds
+    # In a list of any length, words of another language may be generic, and associations share their town's name.
+    is_generic = (features["prefix_is_foreign"] > 0) | (features["first_is_covered"] == 0)
+    is_generic |= features["tail_is_association"] * features["other_tail_is_association"] > 0
+    odds[is_generic & ~is_famous] *= _AMBIGUOUS_ODDS
     return _discount_scores(names, scores, 1), _discount_scores(names, scores, odds)
 
 
