@@ -141,17 +141,22 @@ def _score_branches(names: NameList, forks: Forks, classifier: Classifier) -> tu
     is_coined &= (features["first_frequency"] == 0) & (features["max_distinctive_information"] > 0)
     is_specific = features["max_information"] >= MIN_RARE_INFORMATION
     is_specific |= features["is_whole"] * features["other_is_whole"] > 0
-    odds = (
-        np.where(is_coined | is_famous, _NEW_GROUP_ODDS, _AMBIGUOUS_ODDS)
-        if is_word
-        else np.where(is_specific, 1, _NEW_GROUP_ODDS)
-    )
-    odds = np.ones(len(scores)) if names.is_short else odds
+    word_odds = np.where(is_coined | is_famous, _NEW_GROUP_ODDS, _AMBIGUOUS_ODDS)
+    odds = np.select([names.is_short, is_word, is_specific], [1, word_odds, 1], _NEW_GROUP_ODDS)
     # In a list of any length, words of another language may be generic, and associations share their town's name.
     is_generic = (features["prefix_is_foreign"] > 0) | (features["first_is_covered"] == 0)
     is_generic |= features["tail_is_association"] * features["other_tail_is_association"] > 0
     odds[is_generic & ~is_famous] *= _AMBIGUOUS_ODDS
     return _discount_scores(names, scores, 1), _discount_scores(names, scores, odds)
+
+
+def _score_affiliations(names: NameList, features: Features, classifier: Classifier) -> Float64Array:
+    """Return the score of each proposal, with its odds divided by those that its evidence needs."""
+    coverages = np.max([features[f"{kind}_source_coverage"] for kind in EVIDENCE_KINDS], axis=0)
+    odds = np.where((features["target_cluster_count"] > 1) | names.is_short, 1, _NEW_GROUP_ODDS)
+    # In a script that the data lacks, a mention is often a syllable or a common word.
+    odds[features["mention_token_is_covered"] == 0] *= _AMBIGUOUS_ODDS**2
+    return _discount_scores(names, classifier.predict_scores(features) * (coverages > _MIN_COVERAGE), odds)
 
 
 def _discount_scores(names: NameList, scores: Float64Array, odds: Float64Array | float) -> Float64Array:
@@ -203,13 +208,7 @@ def infer_memberships(names: NameList, pairs: ClusterPairs, model: GroupModel, w
     cluster_entries = select_cluster_entries(names, brands)
     groups = group_by_brand(names, brands, cluster_entries)
     proposals = generate_affiliations(names, groups, ~brands.is_government, pairs)
-    coverages = np.max([proposals.features[f"{kind}_source_coverage"] for kind in EVIDENCE_KINDS], axis=0)
-    proposal_scores = model.affiliations.predict_scores(proposals.features) * (coverages > _MIN_COVERAGE)
-    proposal_scores = _discount_scores(
-        names,
-        proposal_scores,
-        np.where(proposals.features["target_cluster_count"] > 1, 1, 1 if names.is_short else _NEW_GROUP_ODDS),
-    )
+    proposal_scores = _score_affiliations(names, proposals.features, model.affiliations)
     best = find_group_argmin(proposals.sources, -proposal_scores)
     accepted = best[(proposal_scores[best] >= GROUP_THRESHOLD) & ~names.is_query[proposals.sources[best]]]
     labels = find_connected_components(len(names), proposals.sources[accepted], proposals.targets[accepted])
