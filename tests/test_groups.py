@@ -310,3 +310,9 @@ def test_the_namesake_of_an_acronym_stays_out_of_its_owners_group():
 def test_a_contractor_stays_out_of_its_clients_group():
     members = {"Zentrava LLP", "Zentrava Consulting", "Zentrava Marine"}
     assert get_groups([*members, "Orlino Catering at Zentrava"]) == {"Zentrava": members}
+
+
+@pytest.mark.parametrize("brand", ["Tessaline", "Quorvanta", "Brellix"])
+def test_an_invented_word_joins_two_activities_in_a_short_list(brand):
+    members = {f"{brand} Consulting LLP", f"{brand} Audit LLP"}
+    assert get_groups([*members, "Orlino Marine Ltd", "Kelvaro Foods"]) == {brand: members}

@@ -41,6 +41,7 @@ GROUP_THRESHOLD = 0.5
 # A wrong group costs more than a missing one, so in a long list a new group needs the first odds. It needs the second
 # if it rests on words that unrelated companies share, which the model overrates on the held-out ledgers.
 _NEW_GROUP_ODDS, _AMBIGUOUS_ODDS = 3.0, 8.0
+_SHORT_COINED_ODDS = 0.55  # on held-out short lists, the model gives an invented word 0.63 where 0.76 are right
 _MAX_FAMOUS_COUNT = 100  # the first tokens of the corpus that a famous brand of one word may continue
 _MAX_COINED_COUNT = 2  # the first tokens of the corpus that an invented word may continue
 _MIN_COVERAGE = 0.5  # of a group's rows; one "Cordis (Aramark)" does not put Cordis under Aramark
@@ -147,7 +148,8 @@ def _score_branches(names: NameList, forks: Forks, classifier: Classifier) -> tu
     is_generic = (features["prefix_is_foreign"] > 0) | (features["first_is_covered"] == 0)
     is_generic |= features["tail_is_association"] * features["other_tail_is_association"] > 0
     odds[is_generic & ~is_famous] *= _AMBIGUOUS_ODDS
-    return _discount_scores(names, scores, 1), _discount_scores(names, scores, odds)
+    factors = np.where(is_coined & ~is_generic & (is_word and names.is_short), _SHORT_COINED_ODDS, 1)
+    return _discount_scores(names, scores, factors), _discount_scores(names, scores, odds * factors)
 
 
 def _score_affiliations(names: NameList, features: Features, classifier: Classifier) -> Float64Array:
