@@ -19,7 +19,7 @@ from matcher.names.encoder import EncodedNames
 from matcher.names.features.definitions import FEATURE_GROUPS, FEATURES
 from matcher.names.features.pair_buffer import MATCH_LABELS
 from matcher.names.normalization.trace import describe_applied_rules
-from matcher.names.vocabulary.spelling_index import compute_string_measures
+from matcher.names.vocabulary.string_measures import compute_string_measures
 from matcher.names.vocabulary.tfidf import compute_tfidf_vectors
 from matcher.names.vocabulary.token_attributes import PART_LABELS
 from matcher.names.vocabulary.weighting import SparseRows

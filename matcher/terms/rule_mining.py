@@ -27,7 +27,7 @@ from matcher.names.normalization.learned_affixes import KIND_BY_RULE_KEY, Affix,
 from matcher.names.normalization.normalizer import fit_normalize_rows
 from matcher.names.normalization.unicode import fold_strings
 from matcher.names.vocabulary.abbreviations import count_abbreviation_votes
-from matcher.names.vocabulary.spelling_index import compute_similarities
+from matcher.names.vocabulary.string_measures import compute_similarities
 from matcher.names.vocabulary.synonyms import collect_contexts
 from matcher.names.vocabulary.token_attributes import (
     IS_AFFILIATE,

@@ -6,7 +6,7 @@ import pandas as pd
 
 from matcher.errors import MatcherError
 from matcher.io.tables.conversion import to_strings
-from matcher.names.vocabulary.spelling_index import compute_all_measures
+from matcher.names.vocabulary.string_measures import compute_all_measures
 
 MAX_TEXT_LENGTH = 10_000  # an alignment takes the product of the two lengths
 

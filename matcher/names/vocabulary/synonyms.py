@@ -18,7 +18,8 @@ from matcher.names.vocabulary.abbreviations import (
     count_abbreviation_votes,
     scan_bigrams,
 )
-from matcher.names.vocabulary.spelling_index import SpellingIndex, build_spelling_index, compute_similarities
+from matcher.names.vocabulary.spelling_index import SpellingIndex, build_spelling_index
+from matcher.names.vocabulary.string_measures import compute_similarities
 from matcher.names.vocabulary.tokens import Priors, Tokens
 from matcher.names.vocabulary.vocabulary import (
     ABBREVIATION,

@@ -7,12 +7,8 @@ import pyarrow as pa
 
 from matcher.names.normalization.flags import LOWERCASE_E, LOWERCASE_I, LOWERCASE_S, LOWERCASE_Y
 from matcher.names.normalization.normalizer import NormalizedNames
-from matcher.names.vocabulary.spelling_index import (
-    MIN_TYPO_LENGTH,
-    SpellingIndex,
-    build_empty_spelling_index,
-    compute_similarities,
-)
+from matcher.names.vocabulary.spelling_index import MIN_TYPO_LENGTH, SpellingIndex, build_empty_spelling_index
+from matcher.names.vocabulary.string_measures import compute_similarities
 from matcher.names.vocabulary.tokens import Priors, Tokens
 from matcher.runtime.arrays import Int8Array, Int32Array, Int64Array, IntArray, Utf8Buffers, get_utf8_buffers
 from matcher.runtime.hashing import HASH_SEED, HashTable, build_hash_table, find_key, hash_bytes, hash_strings, mix_hash
