@@ -8,13 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import SAMPLE_DIRECTORY
 
 from matcher.runtime.resources import RULES_DIRECTORY
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")]
 
 ROOT = Path(__file__).parents[1]
-NAMES = ROOT / "sample_data" / "vendors.csv"
+NAMES = SAMPLE_DIRECTORY / "vendors.csv"
 # The real peer needs an older pandas, and so an environment of its own.
 MOCK_PEER = "def group_similar_strings(names, **options): return names\nmatch_most_similar = None\n"
 

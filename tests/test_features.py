@@ -1,9 +1,9 @@
 import math
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import SAMPLE_DIRECTORY
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rapidfuzz.distance import OSA, Indel
@@ -260,7 +260,7 @@ def test_features_do_not_depend_on_the_previous_pair(is_link):
 
 
 def test_screened_scores_equal_full_scores_except_for_vetoes():
-    raw_names = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv").name.dropna().tolist()
+    raw_names = pd.read_csv(SAMPLE_DIRECTORY / "vendors.csv").name.dropna().tolist()
     scorer, names = build_scorer(raw_names)
     names = np.array([name for _, name in sorted(zip(raw_names, names, strict=True)) if name >= 0])
     screened = scorer.compute_log_odds(names[:-1], names[1:])

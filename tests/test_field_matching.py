@@ -2,39 +2,21 @@
 
 import subprocess
 import sys
-from pathlib import Path
 from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import cluster_rows, read_sample, score_first_pair
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import matcher
 from retraining.location_weights import build_labeled_records, fit_location_weights
 
-SAMPLES = Path(__file__).parents[1] / "sample_data"
 FIELDS = ["address", "city", "postcode", "phone", "tax_id"]
 UNRELATED = ["Tessel Freight", "Ormvale Bakery", "Quillon Optics", "Harnby Steel", "Velmora Labs", "Dunstrake Marine"]
 seeded = settings(derandomize=True, deadline=None, max_examples=25)
-
-
-def read_sample(name):
-    return pd.read_csv(SAMPLES / f"{name}.csv", dtype=str, keep_default_na=False)
-
-
-def cluster_rows(names, *, level="company", within=None, **columns):
-    """Each row's cluster, numbered in order of first appearance."""
-    frame = pd.DataFrame({"name": names, **columns})
-    compare = [column for column in columns if column != within]
-    result = matcher.dedupe(frame, "name", compare=compare, level=level, within=within)
-    return pd.factorize(result.cluster_id)[0].tolist()
-
-
-def score_first_pair(names, **columns):
-    result = matcher.pairs(pd.DataFrame({"name": names, **columns}), "name", compare=list(columns), threshold=0.01)
-    return result.match_score[(result.left_row == 0) & (result.right_row == 1)].sum()
 
 
 def test_a_shared_identifier_merges_names_with_no_common_token():
@@ -90,7 +72,7 @@ def test_a_high_disagreement_rate_reduces_the_penalty():
 
 
 def test_blank_columns_change_no_score():
-    vendors = read_sample("vendors").assign(phone="", address="n/a")
+    vendors = read_sample("vendors.csv").assign(phone="", address="n/a")
     pd.testing.assert_frame_equal(
         matcher.dedupe(vendors, "name", compare=["phone", "address"]), matcher.dedupe(vendors, "name")
     )
@@ -172,7 +154,7 @@ def test_a_chain_gives_pairs_in_proportion_to_its_branches(level, entity_count):
 
 
 def test_sample_vendor_clusters_have_high_precision_and_recall():
-    result = matcher.dedupe(read_sample("vendors"), "name", compare=FIELDS)
+    result = matcher.dedupe(read_sample("vendors.csv"), "name", compare=FIELDS)
     true_positives, predicted, actual = (
         (result.groupby(keys).name.transform("size") - 1).sum()
         for keys in (["cluster_id", "true_company"], "cluster_id", "true_company")
@@ -183,7 +165,7 @@ def test_sample_vendor_clusters_have_high_precision_and_recall():
 
 @pytest.mark.parametrize("level", ["company", "site"])
 def test_order_of_rows_and_columns_changes_nothing(level):
-    vendors = read_sample("vendors")
+    vendors = read_sample("vendors.csv")
     first = matcher.dedupe(vendors, "name", compare=FIELDS, level=level)
     shuffled = matcher.dedupe(vendors.sample(frac=1, random_state=1), "name", compare=FIELDS[::-1], level=level)
     has_name = first.match_score.notna()
@@ -191,7 +173,7 @@ def test_order_of_rows_and_columns_changes_nothing(level):
 
 
 def test_threads_change_nothing():
-    vendors = read_sample("vendors")
+    vendors = read_sample("vendors.csv")
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({column: rng.choice(vendors[column], 10_000) for column in ("name", "address", "phone")})
     serial, parallel = (matcher.dedupe(frame, "name", compare=["address", "phone"], threads=count) for count in (1, 2))
@@ -240,7 +222,7 @@ def test_link_maps_column_names_and_selects_the_branch():
 
 
 def test_the_sample_vendors_link_to_the_register():
-    vendors, register = read_sample("vendors"), read_sample("register")
+    vendors, register = read_sample("vendors.csv"), read_sample("register.csv")
     result = matcher.link(vendors, register, "name", compare=FIELDS)
     matched = result[result.match_status == "match"]
     assert (matched.ref_company_id == matched.true_company).all()

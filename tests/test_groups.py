@@ -1,16 +1,16 @@
 """Corporate groups: brands, governments, domains, parents, lasting ids, and the fallback in link."""
 
 import itertools
-from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import read_sample
 
 import matcher
 from matcher import MatcherError
 from matcher.cli import run_command
 
-VENDORS = pd.read_csv(Path(__file__).parent.parent / "sample_data/vendors.csv", dtype=str, keep_default_na=False)
+VENDORS = read_sample("vendors.csv")
 
 
 def get_groups(names, **options):

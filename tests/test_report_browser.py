@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import read_csv
 
 import matcher
 from matcher.cli import run_command
@@ -122,10 +123,6 @@ def find_card(tab, query):
 
 def find_button(parent, name):
     return parent.get_by_role("button", name=name, exact=True)
-
-
-def read_csv(file):
-    return pd.read_csv(file, dtype=str, keep_default_na=False)
 
 
 def list_clusters(decisions, **options):

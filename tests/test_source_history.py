@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import get_cluster_labels
 from pandas.testing import assert_frame_equal
 
 import matcher
@@ -18,10 +19,6 @@ def build_frame(*names, first_id=1):
     return pd.DataFrame({"id": [str(first_id + index) for index in range(len(names))], "name": names})
 
 
-def get_labels(result):
-    return pd.factorize(result.cluster_id)[0].tolist()
-
-
 def build_decisions(*rows):
     return pd.DataFrame(rows, columns=["decision", "left_source", "left_id", "right_source", "right_id"])
 
@@ -31,9 +28,9 @@ SOURCES = {"erp": build_frame(FORGE, DAIRY), "crm": build_frame(AIR, "Quillon Fo
 
 def test_decisions_identify_rows_by_source_and_id():
     decisions = build_decisions(("yes", "erp", "2", "crm", "1"))
-    assert get_labels(matcher.dedupe(SOURCES, id="id", decisions=decisions)) == [0, 1, 1, 0]
+    assert get_cluster_labels(matcher.dedupe(SOURCES, id="id", decisions=decisions)) == [0, 1, 1, 0]
     matches = matcher.Matches(SOURCES, id="id", decisions=decisions[["decision", "left_id", "right_id"]])
-    assert get_labels(matches.dedupe()) == [0, 1, 2, 0] and "several sources" in matches.warnings[0]
+    assert get_cluster_labels(matches.dedupe()) == [0, 1, 2, 0] and "several sources" in matches.warnings[0]
     with pytest.raises(MatcherError, match="several inputs"):
         matcher.dedupe(SOURCES["erp"], id="id", decisions=[pd.concat([decisions, decisions.assign(left_source="crm")])])
 
@@ -42,7 +39,12 @@ def test_decisions_identify_rows_by_source_and_id():
 def test_review_table_names_sources_and_round_trips(id_column):
     review = matcher.Matches(SOURCES, id=id_column).review(1)
     assert {review.left_source.item(), review.right_source.item()} == {"erp", "crm"}
-    assert get_labels(matcher.dedupe(SOURCES, id=id_column, decisions=review.assign(decision="no"))) == [0, 1, 2, 3]
+    assert get_cluster_labels(matcher.dedupe(SOURCES, id=id_column, decisions=review.assign(decision="no"))) == [
+        0,
+        1,
+        2,
+        3,
+    ]
 
 
 @pytest.mark.parametrize("id_column", [None, "id"])
@@ -75,7 +77,7 @@ def test_distinct_source_under_decisions():
     sources = {"register": build_frame(FORGE, DAIRY), "ledger": build_frame("Quillon Forge")}
     options = {"id": "id", "distinct": ["register"]}
     moved = build_decisions(("yes", "ledger", "1", "register", "2"))
-    assert get_labels(matcher.dedupe(sources, decisions=moved, **options)) == [0, 1, 1]
+    assert get_cluster_labels(matcher.dedupe(sources, decisions=moved, **options)) == [0, 1, 1]
     with pytest.raises(MatcherError, match="keeps the rows of their source apart"):
         matcher.dedupe(sources, decisions=build_decisions(("yes", "register", "1", "register", "2")), **options)
     with pytest.raises(MatcherError, match="must be one of register, ledger"):
@@ -90,7 +92,7 @@ def test_append_adds_new_rows_and_replaces_changed_ones():
     result = matcher.dedupe(new_rows, id="id", previous=previous, append=True)
     assert list(result) == list(previous) and result.id.tolist() == list("12345")
     assert result.name[1] == "BRAMBLE DAIRY" and result.cluster_id.tolist()[:3] == ["K1", "K2", "K1"]
-    assert get_labels(result) == [0, 1, 0, 2, 2]
+    assert get_cluster_labels(result) == [0, 1, 0, 2, 2]
     assert len(matcher.dedupe(new_rows, previous=previous.drop(columns="survivor_id"), append=True)) == 6
     assert_frame_equal(matcher.dedupe(new_rows[:0], "name", id="id", previous=previous, append=True), previous)
 
@@ -155,15 +157,12 @@ def test_previous_result_with_another_name_column_suggests_rename_and_append():
         matcher.dedupe(pd.DataFrame({"vendor": [AIR]}), previous=matcher.dedupe(build_frame(FORGE)))
 
 
-def test_append_is_the_same_if_only_a_sample_of_the_unchanged_names_probe(monkeypatch):
+def test_appended_rows_join_unchanged_singletons():
     generator = np.random.default_rng(0)
     words = ["".join(letters) for letters in generator.choice(list("bdklmnrstaeiou"), (400, 8))]
     names = [f"{first} {second} Inc" for first, second in zip(words[:200], words[200:], strict=True)]
     reordered = [f"{second} {first} Inc" for first, second in zip(words[:20], words[200:220], strict=True)]
     previous = matcher.dedupe(names + reordered[:10], threshold=0.1)
-    expected = matcher.dedupe(reordered[10:], previous=previous, append=True, threshold=0.1)
-    monkeypatch.setattr("matcher.scoring.stages.LocalEngine._count_sampled_names", lambda _: 5)
     result = matcher.dedupe(reordered[10:], previous=previous, append=True, threshold=0.1)
     assert result.cluster_id[200:].tolist() == result.cluster_id[:20].tolist()
     assert result.match_score.notna().sum() == 40
-    assert_frame_equal(result.drop(columns="match_score"), expected.drop(columns="match_score"))

@@ -2,11 +2,11 @@
 
 import itertools
 import logging
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import read_sample
 from pandas.testing import assert_frame_equal
 from scipy import sparse
 from test_sites import AFFIXED_NAMES
@@ -15,9 +15,8 @@ import matcher
 from matcher import MatcherError
 from matcher.scoring.adapted_model import AdaptedModel
 
-SAMPLES = Path(__file__).parent.parent / "sample_data"
-VENDORS = pd.read_csv(SAMPLES / "vendors.csv", dtype=str, keep_default_na=False)
-REGISTER = pd.read_csv(SAMPLES / "register.csv", dtype=str, keep_default_na=False)
+VENDORS = read_sample("vendors.csv")
+REGISTER = read_sample("register.csv")
 COLUMNS = ["address", "phone", "tax_id", "city:text"]
 
 
