@@ -4,18 +4,20 @@ import random
 import string
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import compute_labels, get_cluster_labels
 
 import matcher
 from matcher.names.normalization import learned_affixes
-from matcher.names.normalization.normalizer import fit_normalize_rows, normalize_rows
-from matcher.names.normalization.rule_compiler import compile_rules
+from matcher.names.normalization.normalizer import fit_normalize_rows, normalize_chunk, normalize_rows
+from matcher.names.normalization.rule_compiler import compile_rules, load_rules
 from matcher.names.normalization.rule_loader import load_builtin_rules
 from matcher.names.vocabulary.tokens import load_priors
 from matcher.resolution.clustering.canonical_name import remove_store_numbers
 from matcher.runtime.arrays import to_string_array
 from matcher.runtime.parallel import Workers
+from matcher.settings import Settings
 
 
 def fit_names(names):
@@ -345,3 +347,19 @@ def test_sampled_learning_equals_normalizing_with_the_learned_rules(monkeypatch)
     assert fitted.names.hashes.tolist() == expected.names.hashes.tolist()
     assert fitted.name_indices.tolist() == expected.name_indices.tolist()
     assert fitted.annotation_flags.tolist() == expected.annotation_flags.tolist()
+
+
+def test_a_learned_chain_does_not_take_a_person_with_its_surname():
+    sites = [f"Johnson - {town}" for town in ("Leeds", "Dallas", "Akron", "Tulsa", "Boise")]
+    reference = pd.DataFrame({"name": ["Johnson", *sites, "Johnson, Keith"]})
+    assert matcher.dedupe(reference).cluster_size.tolist() == [6] * 6 + [1]
+    # A query is normalized with the learned chains from the start, as every name is on Spark.
+    assert matcher.link(["Johnson, Keith"], reference).match_name.tolist() == ["Johnson, Keith"]
+
+
+@pytest.mark.parametrize("names", [("Parents Inc", "P A R E N T S Inc"), ("Plumbing", "P L U M B I N G")])
+def test_names_with_one_hash_have_equal_variants(names):
+    parsed, _ = normalize_chunk(to_string_array(list(names)), load_rules(Settings()))
+    assert parsed.hashes[0] == parsed.hashes[1]
+    assert parsed.variants[0] == parsed.variants[1]
+    assert parsed.variants["is_description"].all()

@@ -119,7 +119,10 @@ def parse_chunk(raw_names: pa.Array, rules: CompiledRules) -> ParsedNames:
     raw_names, is_rewritten = apply_patterns(raw_names, rules.patterns)
     is_placeholder = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(raw_names)), rules.placeholders)
     foldings = expand_foldings(pc.if_else(is_placeholder, "", raw_names), rules.use_script_rules)
-    tables = rules.tables._replace(chains=build_chain_table(rules.affixes))
+    stated_affixes = tuple(affix for affix in rules.affixes if not affix.name_count)
+    tables = rules.tables._replace(
+        chains=build_chain_table(rules.affixes), stated_chains=build_chain_table(stated_affixes)
+    )
     strings, variants, variant_counts, annotation_flags, qualifiers = parse_variants(
         foldings.strings, rules.phrases, rules.long_legal_forms, tables
     )

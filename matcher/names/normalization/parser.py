@@ -94,7 +94,8 @@ def _append_person_variants(
 ) -> int:
     """If the segment is a person, append "margaret ellis" for "ELLIS, Dr Margaret", and then the order as written."""
     start, surname_stop, given_start, stop = find_person_name(name, tables, segment.start, segment.stop)
-    if start == stop or (surname_stop < stop and is_chain(name, tables, start, surname_stop)):
+    # A learned chain may be a surname too, so only a stated one makes "Normart, Austin" a site.
+    if start == stop or (surname_stop < stop and is_chain(name, tables.stated_chains, start, surname_stop)):
         return span_count
     variant_flags = segment.flags | flags.VARIANT_PERSON
     if surname_stop < stop:

@@ -48,6 +48,7 @@ class ParserTables(NamedTuple):
     words: WordRoles
     background: Priors
     chains: HashTable  # the `letters_hash` of each name whose every qualifier is a site
+    stated_chains: HashTable  # those of `chains` that a rule file lists
     keep_sites: bool
 
 
@@ -231,7 +232,13 @@ def is_distinctive(name: AnnotatedName, start: int, stop: int) -> bool:
 @kernel_helper
 def get_word_roles(name: AnnotatedName, tables: ParserTables, index: int) -> int:
     """Return the roles that the lexicon, as opposed to the rules, gives token `index`."""
-    word_index = find_key(tables.words.table, hash_letters(name, index, index + 1))
+    return lookup_word_roles(name, tables, index, index + 1)
+
+
+@kernel_helper
+def lookup_word_roles(name: AnnotatedName, tables: ParserTables, start: int, stop: int) -> int:
+    """Return the roles that the lexicon gives the word that the tokens `start:stop` spell."""
+    word_index = find_key(tables.words.table, hash_letters(name, start, stop))
     return np.int64(tables.words.roles[word_index]) if word_index >= 0 else 0  # type: ignore[return-value]
 
 
@@ -244,15 +251,22 @@ def collect_word_roles(name: AnnotatedName, tables: ParserTables, start: int, st
 
 
 @kernel_helper
+def is_descriptive_word(name: AnnotatedName, tables: ParserTables, start: int, stop: int, more_word_roles: int) -> bool:
+    """Return whether one word is generic, a type of organization or an activity, or has one of `more_word_roles`."""
+    roles = get_roles(name, start, stop) if stop - start <= _MAX_PHRASE_TOKEN_COUNT else 0
+    if roles & (_ROLE_NOT_DISTINCTIVE | flags.ROLE_STOP_WORD):
+        return True
+    word_roles = PLACE if roles & flags.ROLE_LOCATION else lookup_word_roles(name, tables, start, stop)
+    return word_roles & (OTHER_BODY | ORGANIZATION_TYPE | ACTIVITY | more_word_roles) != 0
+
+
+@kernel_helper
 def is_descriptive(name: AnnotatedName, tables: ParserTables, start: int, stop: int, more_word_roles: int) -> bool:
-    """Return whether every word is generic, a type of organization or an activity, or has one of `more_word_roles`."""
-    descriptive_roles = OTHER_BODY | ORGANIZATION_TYPE | ACTIVITY | more_word_roles
-    for index in range(start, stop):
-        is_generic = get_roles(name, index, index + 1) & (_ROLE_NOT_DISTINCTIVE | flags.ROLE_STOP_WORD)
-        is_region = get_roles(name, index, index + 1) & flags.ROLE_LOCATION
-        if not is_generic and not (PLACE if is_region else get_word_roles(name, tables, index)) & descriptive_roles:
-            return False
-    return True
+    """Return whether `is_descriptive_word` holds for every token."""
+    index = start
+    while index < stop and is_descriptive_word(name, tables, index, index + 1, more_word_roles):
+        index += 1
+    return index >= stop
 
 
 @kernel_helper

@@ -195,7 +195,8 @@ def _compile_layers(user_toml: str, use_builtin: bool, keep_legal_forms: bool) -
     words = load_word_roles()
     if not use_builtin:
         words = words._replace(roles=np.zeros_like(words.roles))
-    tables = ParserTables(load_towns(use_builtin), words, load_priors(use_builtin), build_chain_table(()), False)
+    no_chains = build_chain_table(())
+    tables = ParserTables(load_towns(use_builtin), words, load_priors(use_builtin), no_chains, no_chains, False)
     return CompiledRules(
         phrases=phrases,
         long_legal_forms=long_legal_forms,

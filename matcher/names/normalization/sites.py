@@ -368,8 +368,8 @@ _MIN_STEM_LENGTH = 4  # a shorter stem is an acronym that unrelated names share
 
 
 @kernel_helper
-def is_chain(name: AnnotatedName, tables: ParserTables, start: int, stop: int) -> bool:
-    return find_key(tables.chains, hash_letters(name, start, stop)) >= 0
+def is_chain(name: AnnotatedName, chains: HashTable, start: int, stop: int) -> bool:
+    return find_key(chains, hash_letters(name, start, stop)) >= 0
 
 
 @kernel_helper
@@ -423,4 +423,4 @@ def find_chain_qualifier(name: AnnotatedName, tables: ParserTables, qualifier: S
     qualifier.stem_hash = hash_letters(name, start, qualifier_start)
     qualifier.qualifier_hash = describe_removed_text(name, tables, qualifier_start, stop)[0]
     qualifier.is_site = is_site
-    return qualifier_start if is_chain(name, tables, start, qualifier_start) else stop
+    return qualifier_start if is_chain(name, tables.chains, start, qualifier_start) else stop

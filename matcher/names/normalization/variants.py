@@ -21,10 +21,10 @@ from matcher.names.normalization.phrase_matcher import (
     AnnotatedName,
     ParserTables,
     PhraseTable,
-    collect_word_roles,
     find_phrase_end,
     get_roles,
-    is_descriptive,
+    is_descriptive_word,
+    lookup_word_roles,
     match_phrases,
 )
 from matcher.names.normalization.sites import QUALIFIER_DTYPE
@@ -96,8 +96,8 @@ def _write_sort_keys(name: AnnotatedName, span: Struct, variant: Struct) -> None
 
 
 @kernel_helper
-def _match_word(name: AnnotatedName, index: int, start: int, limit: int, is_truncated: bool) -> tuple[int, int]:
-    """Return the end of the word that starts at token `index`, and the entry that replaces or drops it, or 0."""
+def _find_word_end(name: AnnotatedName, index: int, limit: int) -> int:
+    """Return the end of the word that starts at token `index`. Spaced letters, as in "I B M", are one word."""
     tokens = name.tokens
     end = index + 1
     while (
@@ -106,6 +106,14 @@ def _match_word(name: AnnotatedName, index: int, start: int, limit: int, is_trun
         and not tokens[end].gap & flags.GAP_BREAK
     ):
         end += 1
+    return end
+
+
+@kernel_helper
+def _match_word(name: AnnotatedName, index: int, start: int, limit: int, is_truncated: bool) -> tuple[int, int]:
+    """Return the end of the word that starts at token `index`, and the entry that replaces or drops it, or 0."""
+    tokens = name.tokens
+    end = _find_word_end(name, index, limit)
     phrase_end = find_phrase_end(
         name, index, limit, flags.ROLE_REPLACED | flags.ROLE_STOP_WORD | flags.ROLE_NUMBER_SIGN
     )
@@ -178,12 +186,16 @@ def _write_variant(
 @kernel_helper
 def _is_description(name: AnnotatedName, tables: ParserTables, start: int, stop: int) -> bool:
     """One descriptive word identifies nothing, nor does a type with one more. "Harbor Foods" may be a name."""
-    word_count = 0  # as in the variant's string, so that equal variants agree
-    for index in range(start, stop):
-        word_count += not get_roles(name, index, index + 1) & flags.ROLE_STOP_WORD
-    if word_count > 2 or not is_descriptive(name, tables, start, stop, PLACE):
-        return False
-    return word_count <= 1 or collect_word_roles(name, tables, start, stop) & ORGANIZATION_TYPE != 0
+    # Words as in the variant's string, because the name's hash does not cover the result.
+    word_count = word_roles = 0
+    while start < stop:
+        end = _find_word_end(name, start, stop)
+        word_count += end > start + 1 or not get_roles(name, start, end) & flags.ROLE_STOP_WORD
+        if word_count > 2 or not is_descriptive_word(name, tables, start, end, PLACE):
+            return False
+        word_roles |= lookup_word_roles(name, tables, start, end)
+        start = end
+    return word_count <= 1 or word_roles & ORGANIZATION_TYPE != 0
 
 
 @kernel
