@@ -354,7 +354,7 @@ def test_a_learned_chain_does_not_take_a_person_with_its_surname():
     reference = pd.DataFrame({"name": ["Johnson", *sites, "Johnson, Keith"]})
     assert matcher.dedupe(reference).cluster_size.tolist() == [6] * 6 + [1]
     # A query is normalized with the learned chains from the start, as every name is on Spark.
-    assert matcher.link(["Johnson, Keith"], reference).match_name.tolist() == ["Johnson, Keith"]
+    assert matcher.link(["Johnson, Keith"], reference).ref_name.tolist() == ["Johnson, Keith"]
 
 
 @pytest.mark.parametrize("names", [("Parents Inc", "P A R E N T S Inc"), ("Plumbing", "P L U M B I N G")])
